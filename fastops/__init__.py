@@ -1,0 +1,56 @@
+"""Fast tensor data movement for NumPy: layouts, sums, gathers, pads and sliding windows."""
+
+try:
+    from fastops._runtime.threads import get_num_threads, num_threads, set_num_threads
+except ImportError as error:
+    if not (error.name or "").startswith("fastops"):
+        raise
+    raise ImportError(
+        f"the fastops in {__path__[0]} is not compiled. Start Python in another folder to use "
+        "an installed copy, or build this one in place with `pip install -e .`"
+    ) from error
+
+from fastops._core.blocked import BlockedArray
+from fastops._core.layout import Layout
+from fastops._ops.gather import batch_gather, gather, gather_sum
+from fastops._ops.pad import pad, pad_grad, pad_spatial
+from fastops._ops.reorder import reorder, to_plain, transpose
+from fastops._ops.scatter import batch_gather_grad, gather_grad, scatter_add
+from fastops._ops.sum import add_n
+from fastops._ops.tiling import Stitcher, extract_patches, tile_origins
+from fastops._ops.window import sliding_window, sliding_window_transpose
+from fastops._runtime.cache import set_cache_limit
+from fastops._runtime.config import show_config
+from fastops._version import __version__
+
+__all__ = [
+    "BlockedArray",
+    "Layout",
+    "Stitcher",
+    "__version__",
+    "add_n",
+    "batch_gather",
+    "batch_gather_grad",
+    "extract_patches",
+    "gather",
+    "gather_grad",
+    "gather_sum",
+    "get_num_threads",
+    "num_threads",
+    "pad",
+    "pad_grad",
+    "pad_spatial",
+    "reorder",
+    "scatter_add",
+    "set_cache_limit",
+    "set_num_threads",
+    "show_config",
+    "sliding_window",
+    "sliding_window_transpose",
+    "tile_origins",
+    "to_plain",
+    "transpose",
+]
+
+# Pickles name these classes, so the name must not depend on the private modules.
+BlockedArray.__module__ = Layout.__module__ = Stitcher.__module__ = __name__

@@ -1,0 +1,1 @@
+"""What the operators share: layouts, intake, `out=`, dtypes and loop nests."""

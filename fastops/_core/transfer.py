@@ -1,0 +1,93 @@
+"""Copies, converts and sums whole arrays, in any layouts, into a target that is ready.
+
+An array comes as its physical data and its arrangement, None if it is plain. The target must
+not overlap a source, except that arithmetic may work in place.
+"""
+
+from collections.abc import Sequence
+
+from fastops._core import dtypes, pieces
+from fastops._core.caching import cached
+from fastops._core.layout import Arrangement
+from fastops._core.typing import Array, DType, Shape
+from fastops._kernels.transfer import Transfer
+from fastops._runtime import isa  # noqa: F401  (importing it gives the kernels their leaves)
+from fastops._runtime.memory import empty
+
+Form = tuple[Arrangement | None, Shape, DType]  # with the physical strides
+
+
+@cached
+def plan(
+    operation: str, shape: Shape, forms: tuple[Form, ...], compute: int = 0, sources: int = 1,
+    scaled: bool = False,
+) -> Transfer:  # fmt: skip
+    """Plan an operation on a non-empty shape. The first form is the target's."""
+    placements = [form[:2] for form in forms]
+    strides, items = forms[0][1], [form[2].itemsize for form in forms]
+    # Lanes that are computed with their block must be close together, and come out as +0.
+    fuse_lanes = not scaled and forms[0][0] is not None and _is_dense(strides, items[0])
+    nests = pieces.cut(shape, placements, fuse_lanes)
+    if operation == "move":
+        return Transfer(operation, nests, items)
+    numbers = [number for form in forms if (number := dtypes.number(form[2]))]
+    if numbers[0].is_complex:
+        items = [item // 2 for item in items]
+        nests = [(offsets, [*loops, (2, 2, tuple(items))]) for offsets, loops in nests]
+    return Transfer(operation, nests, items, [number[:2] for number in numbers], compute, sources)
+
+
+def _is_dense(strides: Shape, item: int) -> bool:
+    return strides[-1] == item and list(strides) == sorted(strides, reverse=True)
+
+
+def write(
+    target: Array,
+    source: Array,
+    shape: Shape,
+    to: Arrangement | None = None,
+    of: Arrangement | None = None,
+    factors: Sequence[Array] = (),
+) -> Array:
+    """Copy or convert. `factors` are a scale and a shift, or one divisor, of the right rank."""
+    if not target.nbytes:
+        return target
+    forms: tuple[Form, ...] = ((to, target.strides, target.dtype), (of, source.strides, source.dtype))
+    try:
+        if factors:
+            forms += tuple([(None, _spread(f.shape, f.strides, len(shape)), f.dtype) for f in factors])
+            compute = dtypes.F32 if factors[0].itemsize == 4 else dtypes.F64
+            kernel = plan("affine" if len(factors) == 2 else "divide", shape, forms, compute)
+        elif target.dtype == source.dtype:
+            kernel = plan("move", shape, forms)
+        else:
+            kinds = [number.kind for form in forms if (number := dtypes.number(form[2]))]
+            kernel = plan("convert", shape, forms, dtypes.conversion_kind(kinds[1], kinds[0]))
+    except pieces.TooManyPiecesError:
+        return write(target, write(empty(shape, source.dtype), source, shape, None, of), shape, to, None, factors)
+    kernel.run(target, (source, *factors))
+    return target
+
+
+@cached
+def _spread(shape: Shape, strides: Shape, ndim: int) -> Shape:
+    """Return the strides of an array after broadcasting."""
+    own = [stride if length > 1 else 0 for length, stride in zip(shape, strides)]
+    return (0,) * (ndim - len(shape)) + tuple(own)
+
+
+def dense(array: Array, dtype: DType) -> Array:
+    """Return the array as C-contiguous `dtype`, copied only if it must be."""
+    if array.flags.c_contiguous and array.dtype == dtype:
+        return array
+    return write(empty(array.shape, dtype), array, array.shape)
+
+
+@cached
+def _plan_lanes(shape: Shape, arrangement: Arrangement, strides: Shape, item: int) -> Transfer:
+    return Transfer("move", pieces.padding_lanes(shape, (arrangement, strides)), [item, item])
+
+
+def clear_lanes(data: Array, shape: Shape, arrangement: Arrangement) -> None:
+    if data.nbytes:
+        _plan_lanes(shape, arrangement, data.strides, data.itemsize).run(data, (data,))

@@ -1,0 +1,1 @@
+"""Cython engines that walk blocks of work, and the leaves that they call."""

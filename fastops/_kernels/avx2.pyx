@@ -1,0 +1,3 @@
+"""The leaves, compiled for the avx2 instruction set."""
+
+include "leaves/all.pxi"

@@ -1,0 +1,3 @@
+"""The leaves, compiled for the avx512 instruction set."""
+
+include "leaves/all.pxi"

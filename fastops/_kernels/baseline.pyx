@@ -1,0 +1,3 @@
+"""The leaves, compiled for the baseline instruction set."""
+
+include "leaves/all.pxi"

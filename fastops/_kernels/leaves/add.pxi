@@ -1,0 +1,315 @@
+# Leaves that multiply and add. Integers are added as unsigned, so they wrap.
+#
+# Every leaf is one operation on a piece of a row. `_cover` lays whole vectors over the row,
+# then ever smaller pieces over its tail. Offsets and sizes count bytes of the sum's kind,
+# which is twice the source's for 16-bit floats.
+
+cdef enum:  # operations
+    ADD  # dst += src
+    BLEND  # dst += src * factor
+    SCALE  # dst = src * scale + shift
+    SCALE_EACH  # the same, with a scale and a shift per item
+    SUM  # dst = the sum of many sources
+
+ctypedef struct Row:
+    char* dst
+    const char* src
+    const char* factors
+    const char* shifts
+    const Sum* terms
+
+
+cdef inline vec _load_wide(const char* src, idx at, int size, int kind) noexcept nogil:
+    if kind == sum_kind(kind):
+        return load(src + at, size)
+    return widen(load(src + (at >> 1), size // 2), kind)
+
+
+cdef inline void _sum_pieces(
+    Row row, vec start, idx at, int size, int pieces, int kind, bint streaming
+) noexcept nogil:
+    """Add every source over neighbouring pieces, which stay in registers meanwhile."""
+    cdef const Sum* terms = row.terms
+    cdef int wide = sum_kind(kind)
+    cdef vec totals[4]
+    cdef vec term, scale
+    cdef const char* source
+    cdef idx j
+    cdef int i
+    for i in range(pieces):
+        totals[i] = load(terms.partial + at + i * size, size) if terms.partial else start
+    for j in range(terms.count):
+        source = terms.sources[j]
+        if terms.ahead:
+            for i in range(((pieces * size >> (kind != wide)) + LINE - 1) // LINE):
+                prefetch(terms.sources[j + terms.ahead] + (at >> (kind != wide)) + i * LINE)
+        if wide >= F32 and terms.scales:
+            scale = splat(terms.scales + j * size_of(wide), size_of(wide))
+            for i in range(pieces):
+                term = _load_wide(source, at + i * size, size, kind)
+                totals[i] = add(totals[i], multiply(term, scale, wide), wide)
+        else:
+            for i in range(pieces):
+                totals[i] = add(totals[i], _load_wide(source, at + i * size, size, kind), wide)
+    for i in range(pieces):
+        if kind == wide or terms.unfinished:
+            _put(row.dst + at + i * size, totals[i], size, streaming and size >= 16)
+        else:
+            _put(
+                row.dst + ((at + i * size) >> 1), narrow(totals[i], kind), size // 2,
+                streaming and size >= 32,
+            )
+
+
+cdef inline void _apply(
+    int operation, Row row, vec first, vec second, idx at, int size, int pieces, int kind,
+    bint streaming,
+) noexcept nogil:
+    cdef vec value
+    cdef int i
+    if operation == SUM:
+        _sum_pieces(row, first, at, size, pieces, kind, streaming)
+        return
+    for i in range(pieces):
+        value = _load_wide(row.src, at, size, kind)
+        if operation == BLEND or operation == SCALE_EACH:
+            first = load(row.factors + at, size)
+        if operation != ADD:
+            value = multiply(value, first, kind)
+        if operation == SCALE_EACH:
+            second = load(row.shifts + at, size)
+        elif operation != SCALE:
+            second = load(row.dst + at, size)
+        _put(row.dst + at, add(second, value, sum_kind(kind)), size, streaming)
+        at += size
+
+
+cdef inline idx _tail(
+    int operation, Row row, vec first, vec second, idx at, idx width, int size, int kind
+) noexcept nogil:
+    if size_of(sum_kind(kind)) <= size < WIDTH and width & size:
+        _apply(operation, row, first, second, at, size, 1, kind, False)
+        return at + size
+    return at
+
+
+cdef inline void _cover(
+    int operation, Row row, vec first, vec second, idx width, int kind, bint streaming
+) noexcept nogil:
+    cdef idx at = 0
+    while operation != ADD and operation != BLEND and at + 4 * WIDTH <= width:
+        _apply(operation, row, first, second, at, WIDTH, 4, kind, streaming)
+        at += 4 * WIDTH
+    if operation == SUM and at + 2 * WIDTH <= width:
+        _apply(operation, row, first, second, at, WIDTH, 2, kind, streaming)
+        at += 2 * WIDTH
+    while at + WIDTH <= width:
+        _apply(operation, row, first, second, at, WIDTH, 1, kind, streaming)
+        at += WIDTH
+    if at < width:
+        at = _tail(operation, row, first, second, at, width, 32, kind)
+        at = _tail(operation, row, first, second, at, width, 16, kind)
+        if at < width:
+            at = _tail(operation, row, first, second, at, width, 8, kind)
+            at = _tail(operation, row, first, second, at, width, 4, kind)
+            at = _tail(operation, row, first, second, at, width, 2, kind)
+            _tail(operation, row, first, second, at, width, 1, kind)
+
+
+cdef inline vec _zero(int kind, bint negative) noexcept nogil:
+    cdef u64 bits = 0
+    if negative and kind >= F32:
+        bits = 1ULL << 63 if kind == F64 else 0x8000000080000000ULL
+    return splat(<char*>&bits, 8)
+
+
+cdef inline void _add_row(
+    char* dst, const char* src, idx width, int kind, bint single
+) noexcept nogil:
+    cdef Row row = Row(dst, src, NULL, NULL, NULL)
+    cdef vec unused = _zero(U8, False)
+    if single:
+        _apply(ADD, row, unused, unused, 0, size_of(sum_kind(kind)), 1, kind, False)
+    else:
+        _cover(ADD, row, unused, unused, width, kind, False)
+
+
+cdef inline void _accumulate(char* dst, const char* src, const Loop* loops, int kind) noexcept nogil:
+    cdef Loop inner = loops[0], middle = loops[1], outer = loops[2]
+    cdef idx item = size_of(sum_kind(kind))
+    cdef bint dense = inner.src == size_of(kind) and inner.dst == item
+    cdef idx i, j, k
+    cdef char* to
+    cdef const char* source
+    for k in range(outer.count):
+        to, source = dst + k * outer.dst, src + k * outer.src
+        if dense:
+            for j in range(middle.count):
+                _add_row(to + j * middle.dst, source + j * middle.src, inner.count * item, kind, 0)
+            continue
+        for j in range(middle.count):
+            for i in range(inner.count):
+                _add_row(to + i * inner.dst, source + i * inner.src, item, kind, True)
+            to += middle.dst
+            source += middle.src
+
+
+cdef inline idx _scatter(
+    char* dst, const char* src, const Lookup* lookup, int kind, bint single, int index_size
+) noexcept nogil:
+    cdef Lookup job = lookup[0]
+    cdef idx i, table, row, position, step
+    cdef char* rows
+    cdef const char* values
+    for table in range(job.outer.count):
+        rows = dst + table * job.outer.dst
+        values = src + table * job.outer.src
+        i = 0
+        while single and not job.ahead and not job.positions and i + 8 <= job.count:
+            if job.sweep:
+                _prefetch_row(rows + job.outer.dst + i * job.sweep, 8 * job.sweep)
+            for step in range(8):
+                row = read_index(job.indices + (i + step) * index_size, index_size)
+                if <size_t>row >= <size_t>job.length:
+                    return i + step
+                _add_row(
+                    rows + row * job.table_stride, values + (i + step) * job.list_stride,
+                    job.row_bytes, kind, True,
+                )
+            i += 8
+        while i < job.count:
+            if job.ahead and i + job.ahead < job.count:
+                row = read_index(job.indices + (i + job.ahead) * index_size, index_size)
+                _prefetch_item(rows, row, job.table_stride, job.row_bytes, 1, ONE if single else MANY)
+                if not single and job.positions:
+                    row = job.positions[i + job.ahead]
+                    _prefetch_item(values, row, job.list_stride, job.row_bytes, 1, MANY)
+            row = read_index(job.indices + i * index_size, index_size)
+            if <size_t>row >= <size_t>job.length:
+                return i
+            position = job.positions[i] if job.positions else i
+            _add_row(
+                rows + row * job.table_stride, values + position * job.list_stride,
+                job.row_bytes, kind, single,
+            )
+            i += 1
+        job.indices += job.index_step
+    return job.count
+
+
+cdef inline idx _with_kind(
+    int leaf, char* dst, const char* src, const void* job, int kind
+) noexcept nogil:
+    cdef const Sum* terms = <const Sum*>job
+    cdef const Lookup* lookup = <const Lookup*>job
+    cdef Sum local
+    cdef vec start
+    if leaf == STRIDED:
+        _accumulate(dst, src, <const Loop*>job, kind)
+    elif leaf == INDEXED:
+        if lookup.row_bytes != size_of(sum_kind(kind)):
+            return _scatter(dst, src, lookup, kind, False, lookup.index_size)
+        if lookup.index_size == 4:
+            return _scatter(dst, src, lookup, kind, True, 4)
+        return _scatter(dst, src, lookup, kind, True, 8)
+    else:
+        local = terms[0]
+        start = _zero(sum_kind(kind), local.negative_zero)
+        _cover(
+            SUM, Row(dst, NULL, NULL, NULL, &local), start, start,
+            local.items * size_of(sum_kind(kind)), kind, local.stream,
+        )
+    return 0
+
+
+cdef inline idx _by_kind(
+    int leaf, char* dst, const char* src, const void* job, int kind
+) noexcept nogil:
+    if kind == F32:
+        return _with_kind(leaf, dst, src, job, F32)
+    if kind == F64:
+        return _with_kind(leaf, dst, src, job, F64)
+    if kind == F16:
+        return _with_kind(leaf, dst, src, job, F16)
+    if kind == BF16:
+        return _with_kind(leaf, dst, src, job, BF16)
+    if size_of(kind) == 1:
+        return _with_kind(leaf, dst, src, job, U8)
+    if size_of(kind) == 2:
+        return _with_kind(leaf, dst, src, job, U16)
+    if size_of(kind) == 4:
+        return _with_kind(leaf, dst, src, job, U32)
+    return _with_kind(leaf, dst, src, job, U64)
+
+
+cdef void accumulate(char* dst, const char* src, int kind, const Loop* three) noexcept nogil:
+    """Add items of `kind` to items of its sum's kind, over three loops, innermost first."""
+    _by_kind(STRIDED, dst, src, three, kind)
+
+
+cdef idx scatter(char* dst, const char* src, int kind, const Lookup* job) noexcept nogil:
+    """Add to the chosen rows, in order; return how many came before an index outside."""
+    return _by_kind(INDEXED, dst, src, job, kind)
+
+
+cdef void sum_sources(char* dst, const Sum* terms) noexcept nogil:
+    _by_kind(SUM, dst, NULL, terms, terms.kind)
+
+
+cdef inline void _blend(
+    char* dst, const char* src, const char* factors, idx factor_stride, idx items, Loop rows,
+    int kind,
+) noexcept nogil:
+    cdef vec unused = _zero(U8, False)
+    cdef Row row
+    cdef idx j
+    for j in range(rows.count):
+        row = Row(dst + j * rows.dst, src + j * rows.src, factors + j * factor_stride, NULL, NULL)
+        _cover(BLEND, row, unused, unused, items * size_of(kind), kind, False)
+
+
+cdef void blend(
+    char* dst, const char* src, const char* factors, idx factor_stride, int kind, const Loop* two
+) noexcept nogil:
+    """dst += src * factors, over rows of contiguous float32 or float64."""
+    if kind == F32:
+        _blend(dst, src, factors, factor_stride, two[0].count, two[1], F32)
+    else:
+        _blend(dst, src, factors, factor_stride, two[0].count, two[1], F64)
+
+
+cdef inline void _affine(
+    char* dst, const char* src, idx count, const Affine* factors, bint streaming, int kind
+) noexcept nogil:
+    cdef Row row = Row(dst, src, factors.scale, factors.shift, NULL)
+    cdef vec scale = splat(factors.scale, size_of(kind))
+    cdef vec shift = splat(factors.shift, size_of(kind))
+    if factors.per_item:
+        _cover(SCALE_EACH, row, scale, shift, count * size_of(kind), kind, streaming)
+    else:
+        _cover(SCALE, row, scale, shift, count * size_of(kind), kind, streaming)
+
+
+cdef void affine(
+    char* dst, const char* src, idx count, const Affine* factors, bint streaming
+) noexcept nogil:
+    if factors.kind == F32:
+        _affine(dst, src, count, factors, streaming, F32)
+    else:
+        _affine(dst, src, count, factors, streaming, F64)
+
+
+cdef void _divide(Real* dst, const Real* src, const Real* weights, idx count) noexcept nogil:
+    cdef Real quotient
+    cdef idx i
+    for i in range(count):
+        quotient = src[i] / weights[i]
+        dst[i] = quotient if weights[i] != 0 else 0
+
+
+cdef void divide(char* dst, const char* src, idx count, const Affine* factors) noexcept nogil:
+    """Divide by one scale per item; where that is zero, so is the result."""
+    if factors.kind == F32:
+        _divide(<f32*>dst, <const f32*>src, <const f32*>factors.scale, count)
+    else:
+        _divide(<f64*>dst, <const f64*>src, <const f64*>factors.scale, count)

@@ -1,0 +1,42 @@
+# Gathers the leaves into one table. Each leaf is an if-chain that calls an inline function
+# with constant sizes or kinds, so that the C compiler specialises one source many times.
+
+from cpython.pycapsule cimport PyCapsule_New
+from libc.string cimport memcpy
+
+from fastops._kernels.table cimport (
+    CLIP, NEAREST, ODD, RAISE, WRAP, Affine, Hints, Leaves, Lookup, Loop, Owner, Program, Step,
+    Sum, Tile, owns,
+)
+from fastops._kernels.vector cimport (
+    BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, LINE, U8, U16, U32, U64, WIDTH, WINDOW,
+    add, can_pick, f32, f64, i8, i16, i32, i64, idx, insert, interleave, load, multiply, narrow,
+    pick, prefetch, read_index, size_of, splat, store, stream, sum_kind, u8, u16, u32, u64, vec,
+    widen,
+)
+
+include "move.pxi"
+include "permute.pxi"
+include "cast.pxi"
+include "add.pxi"
+include "index.pxi"
+
+cdef Leaves _leaves
+_leaves.width = WIDTH
+_leaves.window = WINDOW if can_pick() else 0
+_leaves.move = move
+_leaves.transpose = transpose
+_leaves.shuffle = shuffle
+_leaves.cast = cast
+_leaves.swap_bytes = swap_bytes
+_leaves.affine = affine
+_leaves.divide = divide
+_leaves.sum = sum_sources
+_leaves.accumulate = accumulate
+_leaves.blend = blend
+_leaves.inside = inside
+_leaves.resolve = resolve
+_leaves.select = select
+_leaves.take = take
+_leaves.scatter = scatter
+leaves = PyCapsule_New(&_leaves, "fastops.leaves", NULL)

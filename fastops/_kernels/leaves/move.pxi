@@ -1,0 +1,278 @@
+# Leaves that move whole items: strided loops, fills, and rows chosen by index.
+#
+# An item of any width moves as pieces of `size` bytes, a power of two. The last piece is
+# pulled back to end with the item, so nothing outside an item is read or written.
+
+cdef enum:  # how many pieces an item takes
+    ONE
+    TWO
+    MANY
+    STREAMED
+
+cdef enum:  # which loop visits the items
+    STRIDED
+    INDEXED
+
+cdef enum:
+    LONG_ROW = 512  # from here, aligning the stores repays its extra piece
+    PREFETCH_LIMIT = 512  # of a longer row, the hardware prefetches the rest
+
+
+cdef inline void _put(char* dst, vec v, int size, bint streaming) noexcept nogil:
+    if streaming:
+        stream(dst, v, size)
+    else:
+        store(dst, v, size)
+
+
+cdef inline void _prefetch_row(const char* row, idx width) noexcept nogil:
+    cdef idx at = 0
+    while at < min(width, <idx>PREFETCH_LIMIT):
+        prefetch(row + at)
+        at += LINE
+
+
+cdef inline void _move_line(char* dst, const char* src, bint streaming) noexcept nogil:
+    cdef int i
+    for i in range(LINE // WIDTH):
+        _put(dst + i * WIDTH, load(src + i * WIDTH, WIDTH), WIDTH, streaming)
+
+
+cdef inline void _move_long(
+    char* dst, const char* src, idx width, idx advance, bint streaming
+) noexcept nogil:
+    """Move a line or more; with `advance` 0, `src` is a pattern of two lines to repeat."""
+    cdef idx at = -<size_t>dst % LINE
+    cdef idx phase = -1 if advance else LINE - 1
+    if at:
+        _move_line(dst, src, False)
+    while at + LINE <= width:
+        _move_line(dst + at, src + (at & phase), streaming)
+        at += LINE
+    if at < width:
+        _move_line(dst + width - LINE, src + ((width - LINE) & phase), False)
+
+
+cdef inline void _move_item(
+    char* dst, const char* src, idx width, int size, int pieces
+) noexcept nogil:
+    cdef idx at
+    if pieces == STREAMED and size > WIDTH:
+        _move_long(dst, src, width, 1, True)
+    elif pieces == STREAMED:
+        for at in range(<idx>(<size_t>width // size)):
+            stream(dst + at * size, load(src + at * size, size), size)
+    elif size > WIDTH:
+        _move_long(dst, src, width, 1, False)
+    else:
+        store(dst, load(src, size), size)
+        if pieces == MANY:
+            at = size
+            while at < width - size:
+                store(dst + at, load(src + at, size), size)
+                at += size
+        if pieces != ONE:
+            store(dst + width - size, load(src + width - size, size), size)
+
+
+cdef inline void _move_strided(
+    char* dst, const char* src, idx width, const Loop* loops, const Hints* hints,
+    int size, int pieces,
+) noexcept nogil:
+    cdef Loop inner = loops[0], middle = loops[1], outer = loops[2]
+    cdef idx src_ahead = hints.src_ahead, dst_ahead = hints.dst_ahead
+    cdef idx i, j, k, step
+    cdef char* to
+    cdef const char* source
+    for k in range(outer.count):
+        for j in range(middle.count):
+            to = dst + k * outer.dst + j * middle.dst
+            source = src + k * outer.src + j * middle.src
+            i = inner.count
+            while pieces == ONE and size <= 8 and i >= 4:
+                for step in range(4):
+                    _move_item(to + step * inner.dst, source + step * inner.src, width, size, ONE)
+                to += 4 * inner.dst
+                source += 4 * inner.src
+                i -= 4
+            while i:
+                if size >= 16 and src_ahead:
+                    _prefetch_row(source + src_ahead, size if pieces == ONE else width)
+                if size >= 16 and dst_ahead:
+                    _prefetch_row(to + dst_ahead, size if pieces == ONE else width)
+                _move_item(to, source, width, size, pieces)
+                to += inner.dst
+                source += inner.src
+                i -= 1
+
+
+cdef inline idx _move_indexed(
+    char* dst, const char* src, const Lookup* lookup, int size, int pieces, int index_size
+) noexcept nogil:
+    cdef Lookup job = lookup[0]
+    cdef idx i, table, row, step
+    cdef char* to
+    cdef const char* rows
+    for table in range(job.outer.count):
+        to = dst + table * job.outer.dst
+        rows = src + table * job.outer.src
+        i = 0
+        while pieces == ONE and size <= 16 and not job.ahead and i + 8 <= job.count:
+            if job.sweep:
+                _prefetch_row(rows + job.outer.src + i * job.sweep, 8 * job.sweep)
+            for step in range(8):
+                row = read_index(job.indices + (i + step) * index_size, index_size)
+                if <size_t>row >= <size_t>job.length:
+                    return i
+                _move_item(to, rows + row * job.table_stride, size, size, ONE)
+                to += job.list_stride
+            i += 8
+        while i < job.count:
+            if job.ahead and i + job.ahead < job.count:
+                row = read_index(job.indices + (i + job.ahead) * index_size, index_size)
+                _prefetch_item(rows, row, job.table_stride, job.row_bytes, size, pieces)
+            row = read_index(job.indices + i * index_size, index_size)
+            if <size_t>row >= <size_t>job.length:
+                return i
+            _move_item(to, rows + row * job.table_stride, job.row_bytes, size, pieces)
+            to += job.list_stride
+            i += 1
+        job.indices += job.index_step
+    return job.count
+
+
+cdef inline void _prefetch_item(
+    const char* rows, idx row, idx stride, idx width, int size, int pieces
+) noexcept nogil:
+    """Prefetch a row whose index is not checked yet: a prefetch cannot fault."""
+    cdef const char* start = <const char*>(<size_t>rows + <size_t>row * <size_t>stride)
+    if pieces == ONE:
+        prefetch(start)
+    else:
+        _prefetch_row(start, width)
+    if (pieces != ONE or size > 16) and width <= PREFETCH_LIMIT:
+        prefetch(start + width - 1)
+
+
+cdef inline idx _visit(
+    char* dst, const char* src, idx width, const void* job, const Hints* hints,
+    int visit, int size, int pieces,
+) noexcept nogil:
+    if visit == STRIDED:
+        _move_strided(dst, src, width, <const Loop*>job, hints, size, pieces)
+        return 0
+    if pieces == ONE and size <= 8 and (<const Lookup*>job).index_size == 4:
+        return _move_indexed(dst, src, <const Lookup*>job, size, pieces, 4)
+    if pieces == ONE and size <= 8:
+        return _move_indexed(dst, src, <const Lookup*>job, size, pieces, 8)
+    return _move_indexed(dst, src, <const Lookup*>job, size, pieces, (<Lookup*>job).index_size)
+
+
+cdef inline idx _by_size(
+    char* dst, const char* src, idx width, const void* job, const Hints* hints, int visit, int size
+) noexcept nogil:
+    if width == size:
+        return _visit(dst, src, width, job, hints, visit, size, ONE)
+    return _visit(dst, src, width, job, hints, visit, size, TWO)
+
+
+cdef inline idx _by_width(
+    char* dst, const char* src, idx width, const void* job, const Hints* hints, int visit
+) noexcept nogil:
+    if hints.stream and width >= LONG_ROW:
+        return _visit(dst, src, width, job, hints, visit, 2 * LINE, STREAMED)
+    if hints.stream and width % LINE == 0:
+        return _visit(dst, src, width, job, hints, visit, WIDTH, STREAMED)
+    if hints.stream and width % 16 == 0:
+        return _visit(dst, src, width, job, hints, visit, 16, STREAMED)
+    if width >= LONG_ROW:
+        return _visit(dst, src, width, job, hints, visit, 2 * LINE, MANY)
+    if width >= 2 * WIDTH:
+        return _visit(dst, src, width, job, hints, visit, WIDTH, MANY)
+    if WIDTH >= 64 and width >= 64:
+        return _by_size(dst, src, width, job, hints, visit, 64)
+    if WIDTH >= 32 and width >= 32:
+        return _by_size(dst, src, width, job, hints, visit, 32)
+    if width >= 16:
+        return _by_size(dst, src, width, job, hints, visit, 16)
+    if width >= 8:
+        return _by_size(dst, src, width, job, hints, visit, 8)
+    if width >= 4:
+        return _by_size(dst, src, width, job, hints, visit, 4)
+    if width >= 2:
+        return _by_size(dst, src, width, job, hints, visit, 2)
+    return _visit(dst, src, width, job, hints, visit, 1, ONE)
+
+
+cdef void _fill_rows(
+    char* dst, const char* pattern, idx width, const Loop* loops, bint streaming
+) noexcept nogil:
+    """Repeat a pattern of two lines along long rows."""
+    cdef idx j, k
+    for k in range(loops[1].count):
+        for j in range(loops[0].count):
+            _move_long(dst + k * loops[1].dst + j * loops[0].dst, pattern, width, 0, streaming)
+
+
+cdef inline void _reverse(char* dst, const char* src, idx count, int size) noexcept nogil:
+    cdef idx i
+    for i in range(count):
+        if size == 1:
+            dst[i] = src[-i]
+        elif size == 2:
+            (<u16*>dst)[i] = (<const u16*>src)[-i]
+        elif size == 4:
+            (<u32*>dst)[i] = (<const u32*>src)[-i]
+        else:
+            (<u64*>dst)[i] = (<const u64*>src)[-i]
+
+
+cdef void _reverse_rows(char* dst, const char* src, idx size, const Loop* loops) noexcept nogil:
+    cdef idx j, k
+    cdef char* to
+    cdef const char* source
+    for k in range(loops[2].count):
+        for j in range(loops[1].count):
+            to = dst + k * loops[2].dst + j * loops[1].dst
+            source = src + k * loops[2].src + j * loops[1].src
+            if size == 1:
+                _reverse(to, source, loops[0].count, 1)
+            elif size == 2:
+                _reverse(to, source, loops[0].count, 2)
+            elif size == 4:
+                _reverse(to, source, loops[0].count, 4)
+            else:
+                _reverse(to, source, loops[0].count, 8)
+
+
+cdef void move(
+    char* dst, const char* src, idx width, const Loop* three, const Hints* hints
+) noexcept nogil:
+    """Move items of `width` bytes over three loops, innermost first."""
+    cdef Loop loops[3]
+    cdef char pattern[LONG_ROW]
+    cdef idx at, row = width * three[0].count
+    cdef vec repeated
+    cdef bint small = width == 1 or width == 2 or width == 4 or width == 8
+    memcpy(loops, three, sizeof(loops))
+    if small and loops[0].dst == width and loops[0].src == -width and row >= 2 * WIDTH:
+        _reverse_rows(dst, src, width, loops)
+        return
+    if small and loops[0].dst == width and not (loops[0].src or loops[1].src or loops[2].src):
+        repeated = splat(src, width)
+        for at in range((2 * LINE if row >= LONG_ROW else row + WIDTH - 1) // WIDTH):
+            store(pattern + at * WIDTH, repeated, WIDTH)
+        if row >= LONG_ROW:
+            _fill_rows(dst, pattern, row, loops + 1, hints.stream)
+            return
+        src, width = pattern, row
+        loops[0], loops[1], loops[2] = loops[1], loops[2], Loop(1, 0, 0)
+    if loops[0].count < 4 and loops[1].count > loops[0].count and width < 16:
+        loops[0], loops[1] = loops[1], loops[0]
+    _by_width(dst, src, width, loops, hints, STRIDED)
+
+
+cdef idx take(char* dst, const char* src, const Lookup* job) noexcept nogil:
+    """Copy the chosen rows; return fewer than `job.count` at an index outside the table."""
+    cdef Hints hints = Hints(job.stream, 0, 0)
+    return _by_width(dst, src, job.row_bytes, job, &hints, INDEXED)

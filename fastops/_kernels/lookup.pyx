@@ -1,0 +1,356 @@
+"""Gathers rows by index, and adds to them.
+
+One array is a stack of tables; the other, the list, is C-contiguous and has one row per table
+and index. The trailing axes that are contiguous in the tables make the row, and every other
+axis is a loop over tables. int32 and int64 indices within [0, length) are read where they are;
+any others are resolved into scratch, a chunk at a time. Every index is checked as it is used.
+
+Threads share out the tables, the indices (gather only) or the columns. A scatter with few,
+narrow tables gives each thread its own rows, so that every row is added to in index order.
+"""
+
+cimport numpy as cnp
+
+from fastops._kernels.grid cimport Grid, advance, dot, seek
+from fastops._kernels.mover cimport Mover, clear_bytes, plan_mover
+from fastops._kernels.table cimport (
+    MAX_LOOPS, RAISE, Hints, Lookup, Loop, Owner, far_bytes, knob, leaves, owns, stream_bytes,
+)
+from fastops._kernels.vector cimport (
+    I32, I64, LINE, ceil_div, idx, magnitude, size_of, sum_kind,
+)
+from fastops._runtime.team cimport Demand, Span, launch, share
+
+cnp.import_array()
+
+cdef enum:
+    CHUNK = 2048  # indices resolved at a time
+    ACROSS_CHUNK = 256  # when the list's rows are shared by all tables, and must stay in L1
+    GROUP_BYTES = 131072  # of tables that share one resolved chunk
+    COLUMN_BYTES = 1024  # the least of a row worth a thread
+    SAMPLES = 64
+    GATHER = -1  # in place of the kind of items to add
+
+ctypedef struct Job:
+    char* tables
+    char* list
+    int kind
+    const char* indices
+    int index_kind
+    int mode
+    bint direct  # the indices may be usable as they are
+    bint failed
+    Lookup lookup
+    idx list_row  # bytes of a row in the list, which is narrower for 16-bit floats
+    Grid grid  # the loops over tables; the leaf runs the first
+    idx table_stride[MAX_LOOPS]
+    idx list_stride[MAX_LOOPS]
+    idx index_stride[MAX_LOOPS]
+    idx table_count
+    void* mover  # copies a row that is not contiguous
+    bint by_owner
+
+ctypedef struct Range:
+    const char* indices
+    int kind
+    idx count
+    idx length
+    bint negative
+    bint outside
+
+
+cdef inline idx _pick(Job* job, char* rows, char* listed, Lookup* lookup) noexcept nogil:
+    cdef idx table, i
+    cdef const idx* chosen = <const idx*>lookup.indices
+    if job.kind != GATHER:
+        return leaves.scatter(rows, listed, job.kind, lookup)
+    if not job.mover:
+        return leaves.take(listed, rows, lookup)
+    for table in range(lookup.outer.count):
+        for i in range(lookup.count):
+            (<Mover>job.mover).run(
+                listed + table * lookup.outer.dst + i * lookup.list_stride,
+                rows + table * lookup.outer.src + chosen[i] * lookup.table_stride,
+                Hints(False, (chosen[min(i + 4, lookup.count - 1)] - chosen[i]) * lookup.table_stride, 0),
+            )
+        chosen += lookup.index_step // <idx>sizeof(idx)
+    return lookup.count
+
+
+cdef void _visit(
+    Job* job, char* rows, char* listed, const char* indices, Lookup lookup, const Owner* owner,
+    idx* scratch,
+) noexcept nogil:
+    """Do `lookup.outer.count` tables, with `lookup.count` indices each."""
+    cdef idx tables = lookup.outer.count, count = lookup.count, table = 0, at, items
+    cdef idx size = size_of(job.index_kind), step = job.index_stride[0], chunk = CHUNK
+    cdef idx group = GROUP_BYTES // max(1, min(magnitude(job.table_stride[0]), GROUP_BYTES))
+    cdef bint across = tables > 1 and job.list_stride[0] < lookup.list_stride
+    if job.direct and not owner and not across:
+        lookup.indices = indices
+        if _pick(job, rows, listed, &lookup) == count or job.kind != GATHER:
+            return
+    if across:
+        chunk, group = ACROSS_CHUNK, tables
+    elif step:
+        group = max(1, CHUNK // count) if step == count * size and not owner else 1
+    elif count <= chunk:
+        group = tables
+    lookup.indices, lookup.index_size = <const char*>scratch, sizeof(idx)
+    lookup.index_step = count * sizeof(idx) if step else 0
+    lookup.positions = scratch + CHUNK if owner else NULL
+    while table < tables:
+        lookup.outer.count = min(group, tables - table)
+        at = 0
+        while at < count:
+            lookup.count = items = min(chunk, count - at)
+            if not leaves.resolve(
+                scratch, indices + table * step + at * size, job.index_kind,
+                items * (lookup.outer.count if step else 1), lookup.length, job.mode,
+            ):
+                job.failed = True
+            if owner:
+                lookup.count = leaves.select(scratch, scratch + CHUNK, items, owner[0])
+            _pick(
+                job, rows + table * job.table_stride[0],
+                listed + table * job.list_stride[0] + at * lookup.list_stride, &lookup,
+            )
+            at += items
+        table += lookup.outer.count
+
+
+cdef inline double _slowest(idx count, idx parts) noexcept nogil:
+    """The share of the work that the busiest part gets."""
+    return <double>ceil_div(count, parts) / count
+
+
+cdef Owner _owner(const Job* job, idx part, idx parts) noexcept nogil:
+    """Stripes span two cache lines, so that neither lines nor their pairs are shared."""
+    cdef Span hashes = share(<idx>1 << 32, part, parts)
+    cdef int shift = 0
+    while max(1, magnitude(job.lookup.table_stride)) << shift < 2 * LINE:
+        shift += 1
+    return Owner(shift, hashes.begin, hashes.end - hashes.begin)
+
+
+cdef void _work(void* context, idx part, idx parts, char* scratch) noexcept nogil:
+    cdef Job* job = <Job*>context
+    cdef Lookup lookup = job.lookup
+    cdef char* rows = job.tables
+    cdef char* listed = job.list
+    cdef const char* indices = job.indices
+    cdef Span tables = Span(0, job.table_count), span
+    cdef idx columns = 1 if job.mover else max(1, lookup.row_bytes // COLUMN_BYTES), begin
+    cdef idx start[MAX_LOOPS]
+    cdef Owner owner
+    cdef const Owner* owning = NULL
+    # How the work would fall each way, with a handicap for the ways that lose locality.
+    cdef double by_table = _slowest(job.table_count, parts)
+    cdef double by_column = 1.2 * _slowest(columns, parts)
+    cdef double by_index = 1.1 * _slowest(lookup.count, parts) if job.kind == GATHER else 2
+    if job.list_stride[0] < lookup.list_stride and job.grid.count[0] > 1:
+        by_table *= 1.5
+    if job.by_owner:
+        by_index = 1.4 / parts
+    if parts == 1 or by_table <= min(by_index, by_column):
+        tables = share(job.table_count, part, parts)
+    elif by_column < by_index:
+        span = share(columns, part, parts)
+        begin = span.begin * COLUMN_BYTES
+        rows += begin
+        listed += begin * job.list_row // lookup.row_bytes
+        lookup.row_bytes = (lookup.row_bytes if span.end == columns else span.end * COLUMN_BYTES) - begin
+        if span.begin == span.end:
+            return
+    elif job.by_owner:
+        owner, owning = _owner(job, part, parts), &owner
+    else:
+        span = share(lookup.count, part, parts)
+        lookup.count = span.end - span.begin
+        listed += span.begin * lookup.list_stride
+        indices += span.begin * size_of(job.index_kind)
+    while tables.begin < tables.end and lookup.count:
+        seek(&job.grid, start, tables.begin)
+        lookup.outer.count = min(job.grid.count[0] - start[0], tables.end - tables.begin)
+        _visit(
+            job, rows + dot(start, job.table_stride, job.grid.ndim),
+            listed + dot(start, job.list_stride, job.grid.ndim),
+            indices + dot(start, job.index_stride, job.grid.ndim), lookup, owning, <idx*>scratch,
+        )
+        tables.begin += lookup.outer.count
+
+
+cdef void _add_loop(Job* job, idx count, idx table, idx listed, idx index) noexcept:
+    cdef int last = job.grid.ndim - 1
+    job.table_count *= count
+    if count == 1:
+        return
+    if (
+        last >= 0
+        and table == job.table_stride[last] * job.grid.count[last]
+        and listed == job.list_stride[last] * job.grid.count[last]
+        and index == job.index_stride[last] * job.grid.count[last]
+    ):
+        job.grid.count[last] *= count
+        return
+    job.grid.ndim += 1
+    job.grid.count[last + 1], job.grid.extent[last + 1] = count, 1
+    job.table_stride[last + 1], job.list_stride[last + 1] = table, listed
+    job.index_stride[last + 1] = index
+
+
+cdef object _describe(
+    Job* job, cnp.ndarray tables, cnp.ndarray listed, cnp.ndarray indices, int index_kind,
+    int axis, int batch_dims, int mode, int kind, bint one_row,
+):
+    """Fill in the job, and return what it points to, for the caller to keep alive."""
+    cdef const cnp.npy_intp* shape = cnp.PyArray_DIMS(tables)
+    cdef const cnp.npy_intp* strides = cnp.PyArray_STRIDES(tables)
+    cdef Lookup* lookup = &job.lookup
+    cdef idx row = cnp.PyArray_ITEMSIZE(tables), step = cnp.PyArray_ITEMSIZE(listed), count = 1
+    cdef idx index_step = size_of(index_kind), nearest = magnitude(strides[axis])
+    cdef int last = cnp.PyArray_NDIM(tables) - 1, k
+    cdef Loop inner[MAX_LOOPS]
+    cdef Mover mover = None
+    job.tables, job.list = cnp.PyArray_BYTES(tables), cnp.PyArray_BYTES(listed)
+    job.indices, job.index_kind = cnp.PyArray_BYTES(indices), index_kind
+    job.kind, job.mode, job.direct = kind, mode, index_kind == I32 or index_kind == I64
+    job.failed = job.by_owner = False
+    job.grid.ndim, job.table_count, job.mover = 0, 1, NULL
+    for k in range(batch_dims, cnp.PyArray_NDIM(indices)):
+        count *= cnp.PyArray_DIM(indices, k)
+    while last > axis and (shape[last] == 1 or strides[last] == row):
+        row *= shape[last]
+        step *= shape[last]
+        last -= 1
+    job.list_row = step
+    for k in range(last, axis, -1):
+        inner[last - k] = Loop(shape[k], strides[k], step)
+        step *= shape[k]
+        nearest = min(nearest, magnitude(strides[k]) if shape[k] > 1 else nearest)
+    if kind == GATHER and step >= 16 * row and nearest < magnitude(strides[axis]):
+        mover = plan_mover(inner, last - axis, row, cnp.PyArray_NBYTES(listed))
+        job.mover, job.direct, row = <void*>mover, False, step
+    else:
+        for k in range(last - axis):
+            _add_loop(job, inner[k].count, inner[k].src, inner[k].dst, 0)
+    lookup.list_stride = 0 if one_row else step
+    step *= 1 if one_row else count
+    index_step *= count
+    for k in range(axis - 1, -1, -1):
+        _add_loop(job, shape[k], strides[k], step, index_step if k < batch_dims else 0)
+        step *= shape[k]
+        index_step *= shape[k] if k < batch_dims else 1
+    if not job.grid.ndim:
+        job.grid.ndim = job.grid.count[0] = job.grid.extent[0] = 1
+        job.table_stride[0] = job.list_stride[0] = job.index_stride[0] = 0
+
+    lookup.index_size, lookup.index_step = size_of(index_kind), job.index_stride[0]
+    lookup.count, lookup.length, lookup.table_stride = count, shape[axis], strides[axis]
+    lookup.positions, lookup.row_bytes, lookup.stream = NULL, row, False
+    lookup.outer = Loop(1, job.table_stride[0], job.list_stride[0])
+    if kind != GATHER:
+        lookup.outer = Loop(1, job.list_stride[0], job.table_stride[0])
+    cdef idx table_bytes = shape[axis] * magnitude(strides[axis])
+    lookup.ahead = lookup.sweep = 0
+    if table_bytes > far_bytes * (knob[1] or 1):
+        lookup.ahead = knob[0] or (64 if row <= 16 else 16 if row <= 256 else 4)
+    elif job.table_count * table_bytes > far_bytes and 1024 <= table_bytes <= LINE * count:
+        lookup.sweep = 0 if knob[4] else ceil_div(table_bytes, count)
+    return mover
+
+
+cdef idx _traffic(const Job* job) noexcept:
+    """Count each row as a few cycles' worth of bytes at least; a far one costs a whole line."""
+    cdef idx least = LINE if job.lookup.ahead else 8
+    return 2 * job.table_count * job.lookup.count * max(job.lookup.row_bytes, least)
+
+
+cdef idx _scratch(const Job* job) noexcept:
+    if job.by_owner:
+        return 2 * CHUNK * sizeof(idx)
+    return min(<idx>CHUNK, job.lookup.count * job.grid.count[0]) * sizeof(idx)
+
+
+def gather(
+    cnp.ndarray result, cnp.ndarray x, cnp.ndarray indices, int index_kind, int axis,
+    int batch_dims, int mode,
+):
+    """Fill a non-empty `result` from a non-empty axis; tell whether every index was good."""
+    cdef Job job
+    _mover = _describe(&job, x, result, indices, index_kind, axis, batch_dims, mode, GATHER, False)
+    cdef idx row = job.lookup.row_bytes
+    job.lookup.stream = 2 * cnp.PyArray_NBYTES(result) > stream_bytes and not knob[6] and (
+        row >= 2048 or (row == job.lookup.list_stride and (<idx>job.list | row) % 16 == 0)
+    ) and (row >= 2048 or row % LINE or <idx>job.list % LINE == 0)
+    cdef idx units = max(job.table_count, job.lookup.count, row // COLUMN_BYTES)
+    launch(_work, &job, Demand(_traffic(&job), _scratch(&job), units, False))
+    return not job.failed
+
+
+cdef bint _spread(const Job* job) noexcept:
+    """Tell from a sample whether the indices are spread over enough rows to share them out."""
+    cdef Owner half = _owner(job, 0, 2)
+    cdef idx step = job.lookup.count // SAMPLES * size_of(job.index_kind), row, i, first = 0
+    for i in range(SAMPLES):
+        leaves.resolve(&row, job.indices + i * step, job.index_kind, 1, job.lookup.length, job.mode)
+        first += owns(half, row)
+    return SAMPLES // 5 <= first <= SAMPLES - SAMPLES // 5
+
+
+def scatter(
+    cnp.ndarray target, cnp.ndarray values, int kind, bint one_row, cnp.ndarray indices,
+    int index_kind, bint in_range, int axis, int batch_dims, int mode,
+):
+    """Add non-empty `values`, of `kind`, to a target of their sum's kind.
+
+    With `one_row`, `values` lacks the indices' axes. `in_range`: all lie in [0, length).
+    """
+    cdef Job job
+    _describe(&job, target, values, indices, index_kind, axis, batch_dims, mode, kind, one_row)
+    job.direct &= in_range
+    cdef idx row = job.lookup.row_bytes, traffic = _traffic(&job)
+    cdef idx units = max(job.table_count, row // COLUMN_BYTES)
+    # Each owner scans every index, which pays only if a row costs far more than that.
+    cdef idx owners = max(row, 4 * LINE if job.lookup.ahead else 0) * job.table_count // (knob[2] or 16)
+    if owners > units and job.lookup.count >= 4 * SAMPLES and _spread(&job):
+        job.by_owner, units = True, owners
+    launch(_work, &job, Demand(traffic, _scratch(&job), units, True))
+
+
+cdef void _check(void* context, idx part, idx parts, char* scratch) noexcept nogil:
+    cdef Range* job = <Range*>context
+    cdef Span span = share(job.count, part, parts)
+    cdef const char* indices
+    cdef idx count
+    while span.begin < span.end:
+        indices = job.indices + span.begin * size_of(job.kind)
+        count = min(4 * CHUNK, span.end - span.begin)
+        if not leaves.inside(indices, job.kind, count, 0, job.length):
+            job.negative = True
+            if not leaves.inside(indices, job.kind, count, -job.length, job.length):
+                job.outside = True
+                return
+        span.begin += count
+
+
+def check(cnp.ndarray indices, int index_kind, idx length):
+    """Tell whether all indices lie in [-length, length), and whether all lie in [0, length)."""
+    cdef Range job = Range(
+        cnp.PyArray_BYTES(indices), index_kind, cnp.PyArray_SIZE(indices), length, False, False
+    )
+    launch(_check, &job, Demand(cnp.PyArray_NBYTES(indices), 0, job.count, False))
+    return not job.outside, not job.negative
+
+
+cdef void _clear(void* context, idx part, idx parts, char* scratch) noexcept nogil:
+    cdef Range* job = <Range*>context
+    cdef Span span = share(job.count, part, parts)
+    if span.begin < span.end:
+        clear_bytes(<char*>job.indices + span.begin, span.end - span.begin, job.count > stream_bytes)
+
+
+def clear(cnp.ndarray array):
+    """Zero a contiguous array."""
+    cdef Range job = Range(cnp.PyArray_BYTES(array), 0, cnp.PyArray_NBYTES(array), 0, False, False)
+    launch(_clear, &job, Demand(job.count, 0, job.count, False))

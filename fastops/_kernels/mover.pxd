@@ -1,0 +1,27 @@
+from fastops._kernels.shuffle cimport Shuffle
+from fastops._kernels.table cimport MAX_LOOPS, Hints, Loop, Tile
+from fastops._kernels.vector cimport idx
+
+cdef class Mover:
+    cdef int leaf
+    cdef idx item
+    cdef idx src_offset
+    cdef idx dst_offset
+    cdef int ndim
+    cdef Loop loops[MAX_LOOPS]
+    cdef Tile tile
+    cdef object tile_rows
+    cdef Shuffle shuffle
+    cdef bint lined  # from an aligned start it writes whole cache lines, one after another
+
+    cdef double _plan_tile(self, double cost_to_beat) except -1
+    cdef int _plan_shuffle(self, const Loop* loops, int ndim, double cost_to_beat) except -1
+    cdef void _walk(self, int loop, char* dst, const char* src, const Hints* hints) noexcept nogil
+    cdef void run(self, char* dst, const char* src, Hints hints) noexcept nogil
+
+cdef Mover plan_mover(const Loop* loops, int ndim, idx item, idx total_bytes)
+cdef void move_loops(
+    char* dst, const char* src, idx item, const Loop* loops, int ndim, Hints hints
+) noexcept nogil
+cdef void move_bytes(char* dst, const char* src, idx size, bint streaming) noexcept nogil
+cdef void clear_bytes(char* dst, idx size, bint streaming) noexcept nogil

@@ -1,0 +1,266 @@
+"""Copies one cache-sized block between two sets of strides, on one thread.
+
+`plan_mover` sorts and merges the loops, fuses what is contiguous on both sides into one wide
+item, and takes the cheapest of three leaves:
+
+items    one item at a time; always possible, and best for wide items
+tile     register transposition, if the two sides have different contiguous runs of 16 bytes
+shuffle  a table of permutes, if each target vector draws on a few source windows
+
+`move_loops` is the first of these without a plan, for boxes that differ from call to call.
+"""
+
+from fastops._kernels.grid cimport join_loops, sort_by_stride
+from fastops._kernels.shuffle cimport TABLE_BYTES, cells_per_pass, plan_shuffle
+from fastops._kernels.table cimport knob, leaves
+from fastops._kernels.vector cimport LINE, ceil_div, magnitude, round_up
+
+cdef enum:
+    ITEMS
+    TILE
+    SHUFFLE
+
+cdef enum:
+    PLANNED_BYTES = 4096  # a smaller copy is over before a table is built
+    STREAMED_ROW = 2048  # from here the two part lines at a row's ends no longer matter
+
+cdef char[LINE] ZEROS
+
+
+cdef int _fuse(Loop* fused, const Loop* loops, int ndim, idx* item) noexcept nogil:
+    cdef int loop
+    ndim = join_loops(fused, loops, ndim)
+    if ndim and fused[0].src == item[0] and fused[0].dst == item[0]:
+        item[0] *= fused[0].count
+        ndim -= 1
+        for loop in range(max(ndim, 2)):
+            fused[loop] = fused[loop + 1]
+        fused[max(ndim, 2)] = Loop(1, 0, 0)
+    return ndim
+
+
+cdef void _move_outer(
+    char* dst, const char* src, idx item, const Loop* loops, int ndim, const Hints* hints
+) noexcept nogil:
+    if ndim <= 3:
+        leaves.move(dst, src, item, loops, hints)
+        return
+    cdef Loop outer = loops[ndim - 1]
+    cdef idx i
+    for i in range(outer.count):
+        _move_outer(dst + i * outer.dst, src + i * outer.src, item, loops, ndim - 1, hints)
+
+
+cdef void move_loops(
+    char* dst, const char* src, idx item, const Loop* loops, int ndim, Hints hints
+) noexcept nogil:
+    cdef Loop fused[MAX_LOOPS]
+    ndim = _fuse(fused, loops, ndim, &item)
+    hints.stream &= item >= STREAMED_ROW
+    _move_outer(dst, src, item, fused, ndim, &hints)
+
+
+cdef void move_bytes(char* dst, const char* src, idx size, bint streaming) noexcept nogil:
+    cdef Loop loops[3]
+    cdef Hints hints = Hints(streaming and (size >= 512 or (<idx>dst | size) % LINE == 0), 0, 0)
+    loops[0] = loops[1] = loops[2] = Loop(1, 0, 0)
+    leaves.move(dst, src, size, loops, &hints)
+
+
+cdef void clear_bytes(char* dst, idx size, bint streaming) noexcept nogil:
+    cdef Loop loops[3]
+    cdef Hints hints = Hints(streaming and size >= STREAMED_ROW, 0, 0)
+    loops[0] = Loop(size, 0, 1)
+    loops[1] = loops[2] = Loop(1, 0, 0)
+    leaves.move(dst, ZEROS, 1, loops, &hints)
+
+
+cdef void _list_offsets(idx* offsets, const Loop* loops, int ndim, bint of_src) noexcept nogil:
+    cdef idx listed = 1, step, at
+    cdef int loop
+    offsets[0] = 0
+    for loop in range(ndim):
+        for step in range(1, loops[loop].count):
+            for at in range(listed):
+                offsets[step * listed + at] = offsets[at] + step * (
+                    loops[loop].src if of_src else loops[loop].dst
+                )
+        listed *= loops[loop].count
+
+
+cdef double _items_cost(idx item, const Loop* loops) noexcept nogil:
+    """Estimate the cycles a byte of the items leaf."""
+    cdef idx piece = 1, count = loops[0].count
+    while 2 * piece <= min(item, leaves.width):
+        piece *= 2
+    if piece == item and item <= 8 and loops[0].dst == item and count * item >= 2 * leaves.width:
+        if loops[0].src == -item or not (loops[0].src or loops[1].src or loops[2].src):
+            return 1.5 / leaves.width
+    if count < 4:
+        count = max(count, loops[1].count)
+    return (ceil_div(item, piece) + 4.0 / count) / item
+
+
+cdef class Mover:
+    cdef double _plan_tile(self, double cost_to_beat) except -1:
+        """Gather the loops that are contiguous in the target, and those in the source."""
+        cdef idx item = self.item, rows = 1, columns = 1
+        cdef Loop rest[MAX_LOOPS]
+        cdef Loop down[MAX_LOOPS]
+        cdef Loop across[MAX_LOOPS]
+        cdef int left = self.ndim, n_down = 0, n_across = 0, loop, next_row, next_column
+        cdef idx src_offset = 0, dst_offset = 0
+        if item > 8 or item & (item - 1):
+            return cost_to_beat
+        rest = self.loops
+        while True:
+            next_row = next_column = -1
+            for loop in range(left):
+                if rest[loop].dst == rows * item:
+                    next_row = loop
+                if magnitude(rest[loop].src) == columns * item:
+                    next_column = loop
+            if next_row >= 0 and (rows <= columns or next_column < 0):
+                loop = next_row
+                down[n_down] = rest[loop]
+                n_down, rows = n_down + 1, rows * rest[loop].count
+            elif next_column >= 0:
+                loop = next_column
+                if rest[loop].src < 0:
+                    src_offset += (rest[loop].count - 1) * rest[loop].src
+                    dst_offset += (rest[loop].count - 1) * rest[loop].dst
+                    rest[loop] = Loop(rest[loop].count, -rest[loop].src, -rest[loop].dst)
+                across[n_across] = rest[loop]
+                n_across, columns = n_across + 1, columns * rest[loop].count
+            else:
+                break
+            left -= 1
+            for loop in range(loop, left):
+                rest[loop] = rest[loop + 1]
+        if min(rows, columns) * item < 16:
+            return cost_to_beat
+
+        cdef idx row_bytes = rows * item, piece = leaves.width
+        while piece > row_bytes:
+            piece //= 2
+        cdef double waste = (
+            <double>round_up(row_bytes, 16) / row_bytes * round_up(columns * item, 16)
+            / (columns * item)
+        )
+        cdef double rounds = 4 if item == 1 else 3 if item == 2 else 2 if item == 4 else 1
+        cdef double cost = waste * (0.6 / 16 + (0.5 + 0.3 * rounds) / piece)
+        if cost >= cost_to_beat:
+            return cost_to_beat
+        cdef bytearray storage = bytearray((rows + columns) * sizeof(idx))
+        cdef idx* offsets = <idx*><char*>storage
+        _list_offsets(offsets, down, n_down, True)
+        _list_offsets(offsets + rows, across, n_across, False)
+        self.tile_rows = storage
+        self.tile = Tile(item, rows, columns, offsets, offsets + rows)
+        self.leaf, self.ndim, self.loops = TILE, max(left, 1), rest
+        self.src_offset, self.dst_offset = src_offset, dst_offset
+        if not left:
+            self.loops[0] = Loop(1, 0, 0)
+        # The processor combines the stores of only a few unfinished lines at a time.
+        if row_bytes >= LINE:
+            self.lined &= row_bytes % LINE == 0 and (piece == LINE or item >= 4)
+        else:
+            self.lined &= (
+                row_bytes in (16, 32) and across[0].dst == row_bytes
+                and across[0].count * item % 16 == 0
+            )
+        return cost
+
+    cdef int _plan_shuffle(self, const Loop* loops, int ndim, double cost_to_beat) except -1:
+        """Take inner loops into the cell until the next one repeats it with little waste."""
+        cdef idx item = self.item, items = 1, cells
+        cdef idx cell[TABLE_BYTES]
+        cdef int inner = 0, loop
+        cdef Loop repeat = loops[0]
+        if item >= 32 or repeat.dst != item:
+            return 0
+        while repeat.dst == items * item and items * item * repeat.count <= TABLE_BYTES:
+            cells = cells_per_pass(items * item)
+            if repeat.count >= (4 if repeat.count % cells == 0 else 12) * cells:
+                break
+            items *= repeat.count
+            inner += 1
+            repeat = loops[inner] if inner < ndim else Loop(1, 0, 0)
+        _list_offsets(cell, loops, inner, True)
+        self.shuffle = plan_shuffle(cell, items, item, repeat, cost_to_beat)
+        if self.shuffle is None:
+            return 0
+        self.leaf, self.ndim = SHUFFLE, max(ndim - inner, 1)
+        self.src_offset = self.dst_offset = 0
+        self.loops[0] = repeat
+        for loop in range(1, self.ndim):
+            self.loops[loop] = loops[inner + loop]
+        self.lined = self.shuffle.lined and _fills_lines(loops, ndim, item)
+        for loop in range(1, self.ndim):
+            self.lined &= self.loops[loop].dst % leaves.width == 0
+        return 0
+
+    cdef void _walk(self, int loop, char* dst, const char* src, const Hints* hints) noexcept nogil:
+        cdef Loop outer = self.loops[loop]
+        cdef idx i
+        if loop:
+            for i in range(outer.count):
+                self._walk(loop - 1, dst + i * outer.dst, src + i * outer.src, hints)
+        elif self.leaf == TILE:
+            leaves.transpose(dst, src, &self.tile, &outer, hints)
+        else:
+            self.shuffle.run(dst, src, outer, ZEROS, hints)
+
+    cdef void run(self, char* dst, const char* src, Hints hints) noexcept nogil:
+        if self.leaf != ITEMS or self.item < STREAMED_ROW:
+            hints.stream &= self.lined and <idx>dst % LINE == 0
+        if hints.stream:
+            hints.dst_ahead = 0
+        if self.leaf == ITEMS:
+            _move_outer(dst, src, self.item, self.loops, self.ndim, &hints)
+        else:
+            self._walk(self.ndim - 1, dst + self.dst_offset, src + self.src_offset, &hints)
+
+    def __repr__(self):
+        loops = [tuple(self.loops[loop].values()) for loop in range(self.ndim)]
+        leaf = "items"
+        if self.leaf == TILE:
+            leaf = f"tile {self.tile.rows}x{self.tile.columns}"
+        elif self.leaf == SHUFFLE:
+            leaf = f"shuffle of {self.shuffle.cells} cells in {self.shuffle.program.count} steps"
+        return f"<{leaf}, {self.item} bytes each, loops {loops}{', lined' if self.lined else ''}>"
+
+
+cdef bint _fills_lines(const Loop* loops, int ndim, idx item) noexcept nogil:
+    """Tell whether the target's contiguous runs are whole cache lines."""
+    cdef idx run = item
+    cdef int loop
+    for loop in range(ndim):
+        if loops[loop].dst == run:
+            run *= loops[loop].count
+        elif loops[loop].dst % LINE:
+            return False
+    return run % LINE == 0
+
+
+cdef Mover plan_mover(const Loop* loops, int ndim, idx item, idx total_bytes):
+    """Plan a block's copy; `total_bytes`, over all blocks, says how much planning it repays."""
+    cdef Mover mover = Mover.__new__(Mover)
+    cdef Loop ordered[MAX_LOOPS]
+    cdef idx strides[MAX_LOOPS]
+    cdef int order[MAX_LOOPS]
+    cdef int loop
+    for loop in range(ndim):
+        strides[loop] = loops[loop].dst
+    sort_by_stride(order, strides, ndim)
+    for loop in range(ndim):
+        ordered[loop] = loops[order[loop]]
+    ndim = _fuse(mover.loops, ordered, ndim, &item)
+    mover.leaf, mover.ndim, mover.item = ITEMS, ndim, item
+    mover.lined = _fills_lines(mover.loops, ndim, item)
+    if ndim and total_bytes >= PLANNED_BYTES:
+        ordered = mover.loops
+        mover._plan_shuffle(ordered, ndim, mover._plan_tile(_items_cost(item, ordered)))
+    if mover.leaf == ITEMS:
+        mover.lined &= item % 16 == 0 and (item % LINE == 0 or mover.loops[0].dst == item)
+    return mover

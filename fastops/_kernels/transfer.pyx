@@ -1,0 +1,339 @@
+"""Runs planned nests: copies, conversions and sums of whole arrays."""
+
+cimport cython
+cimport numpy as cnp
+from libc.stdlib cimport free, malloc
+
+from fastops._kernels.grid cimport advance, block_items, dot, seek, sort_by_stride
+from fastops._kernels.mover cimport clear_bytes, move_bytes, move_loops
+from fastops._kernels.nest cimport (
+    AFFINE, CLEAR, CONVERT, DIVIDE, MOVE, SUM, Nest, Operand, plan_nests,
+)
+from fastops._kernels.table cimport (
+    MAX_LOOPS, NEAREST, ODD, WRAP, Affine, Hints, Loop, Sum, far_bytes, knob, leaves, stream_bytes,
+)
+from fastops._kernels.vector cimport (
+    BF16, F16, F32, F64, I64, LINE, U64, idx, round_up, size_of, sum_kind,
+)
+from fastops._runtime.team cimport Demand, Span, launch, share
+
+cnp.import_array()
+
+cdef extern from "Python.h":
+    void* item_of "PyTuple_GET_ITEM"(void* items, idx at) nogil
+    idx length_of "PyTuple_GET_SIZE"(void* items) nogil
+
+cdef enum:
+    GROUP = 8  # sources added in one pass; more streams than this defeat the prefetcher
+    CHUNK_BYTES = 2048  # converted at a time, so that reading and writing overlap
+
+cdef enum:  # slots of scratch, each a block; after these come two for each source of a group
+    OUTLET
+    WIDE
+    SPARE
+    SOURCES
+
+OPERATIONS = {"move": MOVE, "convert": CONVERT, "affine": AFFINE, "divide": DIVIDE, "sum": SUM}
+
+ctypedef struct Source:
+    const char* data
+    idx form  # its operand in each nest
+
+ctypedef struct Type:
+    int kind
+    bint swapped
+
+ctypedef struct Call:
+    void* plan
+    char* target
+    const Source* sources
+    idx count
+    const char* scales
+    bint stream
+    bint far
+
+ctypedef struct Block:
+    const Call* call
+    void* nest
+    char* scratch
+    idx start[MAX_LOOPS]
+    idx next[MAX_LOOPS]
+
+
+cdef inline Hints _hints(const Block* block, Operand operand, idx offset) noexcept nogil:
+    cdef idx ahead = dot(block.next, operand.stride, (<Nest>block.nest).grid.ndim) - offset
+    return Hints(False, ahead if block.call.far and not knob[4] else 0, 0)
+
+
+@cython.final
+cdef class Transfer:
+    """An immutable plan that writes every element of one array from one or more others."""
+
+    cdef tuple nests
+    cdef bytes storage
+    cdef const Type* types  # the target's, then each form's
+    cdef int compute  # the kind in which arithmetic is done
+    cdef int terms  # the kind in which a sum reads its sources
+    cdef int rounding
+    cdef idx slot  # bytes
+    cdef idx scratch
+    cdef idx units
+    cdef idx traffic
+
+    def __init__(self, str operation, pieces, items, types=(), int compute=F32, idx sources=1):
+        """`items` and `types` describe the target, then each form of source."""
+        cdef int code = OPERATIONS[operation], k
+        cdef list nests = []
+        cdef Nest nest
+        for offsets, loops in pieces:
+            nests += plan_nests(code, offsets, loops, items, sources)
+        self.nests = tuple(nests)
+        for nest in nests:
+            self.units += nest.blocks
+            self.traffic += nest.blocks * block_items(&nest.grid) * (
+                (<Operand>nest.operands[0]).item + sources * (<Operand>nest.operands[1]).item
+            )
+            if nest.mover is None:
+                self.slot = max(self.slot, block_items(&nest.grid))
+        if code == MOVE:
+            return
+        # The extra line keeps equal offsets of two slots in different cache sets.
+        self.slot = round_up(self.slot * max(size_of(compute), *items), LINE) + LINE
+        self.scratch = self.slot * (SOURCES + (2 * min(sources, GROUP) if code == SUM else 3))
+        self.storage = bytes(len(types) * sizeof(Type))
+        self.types = <const Type*><const char*>self.storage
+        for k, (kind, swapped) in enumerate(types):
+            (<Type*>self.types)[k] = Type(kind, swapped)
+        self.compute = self.terms = compute
+        self.rounding = NEAREST
+        if code == SUM and compute <= U64:
+            self.rounding = WRAP
+        elif code == CONVERT and self.types[0].kind in (F16, BF16, F32):
+            self.rounding = ODD
+        if code == SUM and len(set(types[1:])) == 1 and sum_kind(self.types[1].kind) == compute:
+            self.terms = self.types[1].kind
+
+    def __repr__(self):
+        return "\n".join([repr(nest) for nest in self.nests])
+
+    def run(self, cnp.ndarray target, sources, forms=None, cnp.ndarray scales=None):
+        """Write `target`. Source `i` has form `forms[i]`, by default `i`."""
+        cdef idx count = len(sources), i
+        cdef Source* table = <Source*>malloc(count * sizeof(Source))
+        if not table:
+            raise MemoryError(f"no memory to list {count} arrays")
+        cdef Call call = Call(
+            <void*>self, cnp.PyArray_BYTES(target), table, count, NULL,
+            self.traffic > stream_bytes, self.traffic > far_bytes,
+        )
+        try:
+            for i in range(count):
+                table[i].data = cnp.PyArray_BYTES(<cnp.ndarray?>sources[i])
+                table[i].form = 1 + (i if forms is None else <idx>forms[i])
+                call.stream &= table[i].data != call.target  # its lines are cached already
+            if scales is not None:
+                call.scales = cnp.PyArray_BYTES(scales)
+            launch(_work, &call, Demand(self.traffic, self.scratch, self.units, False))
+        finally:
+            free(table)
+
+    cdef const char* _fetch(self, const Block* block, Source source, idx slot) noexcept nogil:
+        """Return a source's block: in place, or made dense in scratch."""
+        cdef void* operand = item_of(<void*>(<Nest>block.nest).operands, source.form)
+        cdef idx offset = dot(block.start, (<Operand>operand).stride, (<Nest>block.nest).grid.ndim)
+        cdef const char* data = source.data + (<Operand>operand).offset + offset
+        cdef char* dense = block.scratch + slot * self.slot
+        if (<Operand>operand).mover is None:
+            return data
+        if (<Nest>block.nest).ragged:
+            clear_bytes(dense, block_items(&(<Nest>block.nest).grid) * (<Operand>operand).item, 0)
+        (<Operand>operand).mover.run(dense, data, _hints(block, <Operand>operand, offset))
+        return dense
+
+    cdef const char* _widen(
+        self, char* wide, char* spare, const char* src, Type type, int kind, idx items
+    ) noexcept nogil:
+        """Return items as native `kind`, using `wide` if they are not that already."""
+        if type.swapped:
+            spare = wide if type.kind == kind else spare
+            leaves.swap_bytes(spare, src, items, size_of(type.kind))
+            src = spare
+        if type.kind == kind:
+            return src
+        leaves.cast(wide, kind, src, type.kind, items, self.rounding)
+        return wide
+
+    cdef void _finish(
+        self, char* dst, char* spare, const char* src, idx items, bint streaming
+    ) noexcept nogil:
+        """Store items of the computing kind as the target's type."""
+        cdef Type type = self.types[0]
+        if type.kind != self.compute:
+            spare = spare if type.swapped or streaming else dst
+            leaves.cast(spare, type.kind, src, self.compute, items, self.rounding)
+            src = spare
+        if type.swapped:
+            leaves.swap_bytes(dst, src, items, size_of(type.kind))
+        elif src != dst:
+            move_bytes(dst, src, items * size_of(type.kind), streaming)
+
+    cdef void _convert_row(
+        self, const Block* block, char* dst, const char* src, Affine factors, bint streaming
+    ) noexcept nogil:
+        cdef char* wide = block.scratch + WIDE * self.slot
+        cdef char* spare = block.scratch + SPARE * self.slot
+        cdef int operation = (<Nest>block.nest).operation, size = size_of(self.compute)
+        cdef idx left = (<Nest>block.nest).row_items, items
+        cdef idx chunk = (knob[5] or CHUNK_BYTES) // size
+        cdef bint last = self.types[0].kind == self.compute and not self.types[0].swapped
+        cdef const char* value
+        cdef char* to
+        while left:
+            items = left if left < chunk + chunk // 2 else chunk
+            to = dst if last and operation == CONVERT and not streaming else wide
+            value = self._widen(to, spare, src, self.types[1], self.compute, items)
+            if operation != CONVERT:
+                to = dst if last else wide
+                if operation == DIVIDE:
+                    leaves.divide(to, value, items, &factors)
+                else:
+                    leaves.affine(to, value, items, &factors, last and streaming)
+                value = to
+                if factors.per_item:
+                    factors.scale += items * size
+                    factors.shift += items * size
+            self._finish(dst, spare, value, items, streaming)
+            dst += items * size_of(self.types[0].kind)
+            src += items * size_of(self.types[1].kind)
+            left -= items
+
+    cdef void _convert(
+        self, const Block* block, char* dst, bint streaming, const char** held, idx* held_at
+    ) noexcept nogil:
+        """Convert a block. Factors are fetched again only when they differ from the last's."""
+        cdef const Call* call = block.call
+        cdef const idx* rows[4]
+        cdef void* operand
+        cdef idx k, row, offset
+        for k in range(call.count + 1):
+            operand = item_of(<void*>(<Nest>block.nest).operands, k)
+            rows[k] = (<Operand>operand).rows
+            offset = dot(block.start, (<Operand>operand).stride, (<Nest>block.nest).grid.ndim)
+            if k and not (held[k] and held_at[k] == offset):
+                held[k], held_at[k] = self._fetch(block, call.sources[k - 1], SOURCES + k - 1), offset
+        cdef Affine factors = Affine(self.compute, NULL, NULL, (<Nest>block.nest).per_item)
+        for row in range((<Nest>block.nest).row_count):
+            if call.count > 1:
+                factors.scale = held[2] + rows[2][row]
+                factors.shift = held[call.count] + rows[call.count][row]
+            self._convert_row(
+                block, dst + rows[0][row], held[1] + rows[1][row], factors,
+                streaming and <idx>(dst + rows[0][row]) % LINE == 0,
+            )
+
+    cdef void _sum(self, const Block* block, char* dst, bint streaming) noexcept nogil:
+        """Add a block of every source, a group at a time; only the last group writes `dst`."""
+        cdef const Call* call = block.call
+        cdef void* operands = <void*>(<Nest>block.nest).operands
+        cdef idx items = (<Nest>block.nest).row_items, first = 0, row, k, form
+        cdef char* spare = block.scratch + SPARE * self.slot
+        cdef const char* blocks[GROUP]
+        cdef const char* rows[GROUP]
+        cdef Sum terms = Sum(self.terms, items, &rows[0], 0, NULL, NULL, True, False, False, 0)
+        cdef bint direct = self.types[0].kind == self.terms and not self.types[0].swapped, last
+        cdef char* partial
+        cdef char* to
+        while first < call.count:
+            terms.count = min(<idx>GROUP, call.count - first)
+            last = first + terms.count == call.count
+            terms.unfinished = not (last and direct)
+            if call.scales:
+                terms.scales = call.scales + first * size_of(self.compute)
+            for k in range(terms.count):
+                blocks[k] = self._fetch(block, call.sources[first + k], SOURCES + 2 * k)
+            for row in range((<Nest>block.nest).row_count):
+                for k in range(terms.count):
+                    form = call.sources[first + k].form
+                    rows[k] = self._widen(
+                        block.scratch + (SOURCES + 2 * k + 1) * self.slot, spare,
+                        blocks[k] + (<Operand>item_of(operands, form)).rows[row],
+                        self.types[form], self.terms, items,
+                    )
+                partial = block.scratch + WIDE * self.slot + row * items * size_of(self.compute)
+                to = dst + (<Operand>item_of(operands, 0)).rows[row]
+                terms.partial = partial if first else NULL
+                terms.stream = streaming and not terms.unfinished and <idx>to % LINE == 0
+                leaves.sum(partial if terms.unfinished else to, &terms)
+                if last and not direct:
+                    self._finish(to, spare, partial, items, streaming)
+            first += terms.count
+
+    cdef void _run_nest(self, Block* block, Nest nest, Span span) noexcept nogil:
+        cdef const Call* call = block.call
+        cdef void* target = item_of(<void*>nest.operands, 0)
+        cdef void* source = item_of(<void*>nest.operands, 1)
+        cdef char* outlet = block.scratch + OUTLET * self.slot
+        cdef const char* held[4]
+        cdef idx held_at[4]
+        cdef idx _number, offset, at
+        cdef long long zero = 0
+        cdef char* dst
+        cdef const char* src
+        cdef Hints hints
+        cdef bint staged = (<Operand>target).mover is not None
+        held[1] = held[2] = held[3] = NULL
+        seek(&nest.grid, block.start, span.begin)
+        seek(&nest.grid, block.next, span.begin)
+        for _number in range(span.begin, span.end):
+            advance(&nest.grid, block.next)
+            offset = dot(block.start, (<Operand>target).stride, nest.grid.ndim)
+            dst = call.target + (<Operand>target).offset + offset
+            if nest.operation == CLEAR:
+                nest.mover.run(dst, <char*>&zero, Hints(call.stream, 0, 0))
+            elif nest.operation == MOVE:
+                at = dot(block.start, (<Operand>source).stride, nest.grid.ndim)
+                hints = _hints(block, <Operand>source, at)
+                hints.stream = call.stream and not nest.ragged
+                if call.far and not knob[6]:
+                    hints.dst_ahead = dot(block.next, (<Operand>target).stride, nest.grid.ndim) - offset
+                if nest.ragged:
+                    _clear_block(dst, nest, <Operand>target)
+                nest.mover.run(dst, call.sources[0].data + (<Operand>source).offset + at, hints)
+            else:
+                if nest.operation == SUM:
+                    self._sum(block, outlet if staged else dst, call.stream and not staged)
+                else:
+                    self._convert(
+                        block, outlet if staged else dst, call.stream and not staged, held, held_at
+                    )
+                if staged:
+                    (<Operand>target).mover.run(dst, outlet, Hints(call.stream, 0, 0))
+            advance(&nest.grid, block.start)
+
+
+cdef void _clear_block(char* dst, Nest nest, Operand target) noexcept nogil:
+    cdef Loop loops[MAX_LOOPS + 1]
+    cdef int order[MAX_LOOPS]
+    cdef long long zero = 0
+    cdef int loop
+    sort_by_stride(order, target.stride, nest.grid.ndim)
+    loops[0] = Loop(target.item, 0, 1)
+    for loop in range(nest.grid.ndim):
+        loops[loop + 1] = Loop(nest.grid.extent[order[loop]], 0, target.stride[order[loop]])
+    move_loops(dst, <char*>&zero, 1, loops, nest.grid.ndim + 1, Hints(False, 0, 0))
+
+
+cdef void _work(void* context, idx part, idx parts, char* scratch) noexcept nogil:
+    cdef Block block
+    block.call, block.scratch = <const Call*>context, scratch
+    cdef void* nests = <void*>(<Transfer>block.call.plan).nests
+    cdef idx k, blocks, dealt = 0
+    cdef Span span
+    for k in range(length_of(nests)):
+        block.nest = item_of(nests, k)
+        blocks = (<Nest>block.nest).blocks
+        # A nest of few blocks starts with the part after the last one that got any.
+        span = share(blocks, (part + parts - dealt % parts) % parts if blocks < 8 * parts else part, parts)
+        dealt += blocks
+        if span.begin < span.end:
+            (<Transfer>block.call.plan)._run_nest(&block, <Nest>block.nest, span)

@@ -1,0 +1,1 @@
+"""Which instruction set, how many threads, and where results live."""

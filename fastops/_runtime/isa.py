@@ -1,0 +1,34 @@
+"""Chooses the instruction set, and tells the kernels the cache sizes."""
+
+import importlib
+import os
+
+from fastops._kernels import table
+from fastops._runtime import machine
+
+NAMES = ("baseline", "avx2", "avx512")
+# Server processors report hundreds of megabytes of L3, of which a process gets a slice.
+_MOST_USABLE_L3 = 32 << 20
+
+current = "baseline"
+
+
+def select(cap: str) -> None:
+    """Use the best instruction set that the processor has, up to `cap`."""
+    global current
+    if cap not in NAMES:
+        raise ValueError(f"FASTOPS_ISA is {cap!r}, but must be one of {', '.join(NAMES)}")
+    current = [name for name in table.supported() if NAMES.index(name) <= NAMES.index(cap)][-1]
+    table.use(importlib.import_module(f"fastops._kernels.{current}").leaves)
+
+
+def thresholds() -> tuple[int, int]:
+    """Give the bytes from which a call streams its stores, and from which it prefetches.
+
+    A copy gains from streaming once source and target together exceed the L3 by a quarter.
+    """
+    return min(machine.cache_bytes(3), _MOST_USABLE_L3) * 5 // 4, machine.cache_bytes(2)
+
+
+select(os.environ.get("FASTOPS_ISA", "").strip().lower() or NAMES[-1])
+table.set_thresholds(*thresholds())

@@ -1,0 +1,264 @@
+"""Result memory: aligned, and recycled when large, through a NumPy memory handler (NEP 49).
+
+A header in front of each block records its size. Large blocks are mapped straight from the
+system, so that dropping one from the cache really returns it. The cache keeps the few most
+recently freed, oldest first.
+"""
+
+cimport numpy as cnp
+from cpython.pycapsule cimport PyCapsule_New
+from cpython.ref cimport Py_INCREF, PyTypeObject
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy, memmove, memset, strcpy
+
+from fastops._kernels.vector cimport (
+    LINE, idx, map_pages, now, offer_pages, round_up, try_lock, unlock, unmap_pages,
+    want_huge_pages,
+)
+
+cnp.import_array()
+
+cdef extern from "numpy/arrayobject.h":
+    ctypedef struct PyDataMemAllocator:
+        void* ctx
+        void* (*malloc)(void*, size_t) noexcept nogil
+        void* (*calloc)(void*, size_t, size_t) noexcept nogil
+        void* (*realloc)(void*, void*, size_t) noexcept nogil
+        void (*free)(void*, void*, size_t) noexcept nogil
+
+    ctypedef struct PyDataMem_Handler:
+        char name[127]
+        unsigned char version
+        PyDataMemAllocator allocator
+
+    object PyDataMem_SetHandler(object handler)
+    object PyDataMem_GetHandler()
+    void* PyDataMem_DefaultHandler
+    PyTypeObject PyArray_Type
+    object PyArray_NewFromDescr(
+        PyTypeObject* subtype, cnp.dtype descr, int nd, cnp.npy_intp* dims, void* strides,
+        void* data, int flags, void* owner,
+    )
+
+cdef enum:
+    ALIGNED_BYTES = 2048  # below this, switching handlers costs more than alignment gains
+    MAPPED_BYTES = 128 << 10  # where glibc, too, starts to map
+    HUGE_BYTES = 4 << 20  # where NumPy, too, asks for huge pages
+    OFFERED_BYTES = 16 << 20  # from here MADV_FREE costs under 5% of the call that fills a block
+    HUGE_PAGE = 2 << 20
+    PAGE = 64 << 10  # a multiple of every usual page size
+    SLOTS = 8
+    MAX_MISSES = 32  # a block that this many large results in a row passed over is dropped
+    MAX_IDLE_SECONDS = 10
+    POISON = 0xA5
+
+ctypedef struct Header:
+    void* base
+    size_t mapped  # 0 for a block from malloc
+    size_t capacity
+    size_t size
+
+ctypedef struct Idle:
+    char* data
+    double since
+    size_t turn
+
+cdef Idle cache[SLOTS]
+cdef int cached = 0
+cdef size_t cached_bytes = 0
+cdef size_t limit = 0
+cdef size_t turn = 0
+cdef long lock = 0
+cdef bint poisoning = False
+
+
+cdef inline Header* _header(void* data) noexcept nogil:
+    return <Header*>data - 1
+
+
+cdef inline void _lock() noexcept nogil:
+    while not try_lock(&lock):
+        pass
+
+
+cdef void _discard(char* data) noexcept nogil:
+    cdef Header header = _header(data)[0]
+    if header.mapped:
+        unmap_pages(header.base, header.mapped)
+    else:
+        free(header.base)
+
+
+cdef char* _remove(int slot) noexcept nogil:
+    global cached, cached_bytes
+    cdef char* data = cache[slot].data
+    cached -= 1
+    cached_bytes -= _header(data).capacity
+    memmove(cache + slot, cache + slot + 1, (cached - slot) * sizeof(Idle))
+    return data
+
+
+cdef void _trim(size_t most_bytes, int most_blocks, double time) noexcept nogil:
+    while cached and (
+        cached_bytes > most_bytes
+        or cached > most_blocks
+        or turn - cache[0].turn > <size_t>MAX_MISSES
+        or time - cache[0].since > MAX_IDLE_SECONDS
+    ):
+        _discard(_remove(0))
+
+
+cdef char* _recycle(size_t size) noexcept nogil:
+    """Take the most recently freed block that wastes a quarter or less."""
+    global turn
+    cdef char* data = NULL
+    cdef int slot
+    _lock()
+    turn += 1
+    for slot in range(cached - 1, -1, -1):
+        if size <= _header(cache[slot].data).capacity <= _capacity(size + size // 4):
+            data = _remove(slot)
+            break
+    _trim(limit, SLOTS, now())
+    unlock(&lock)
+    return data
+
+
+cdef inline size_t _capacity(size_t size) noexcept nogil:
+    return round_up(size, HUGE_PAGE if size >= HUGE_BYTES else PAGE)
+
+
+cdef char* _fresh(size_t size) noexcept nogil:
+    cdef Header header = Header(NULL, 0, size, size)
+    cdef idx alignment = LINE
+    if size >= MAPPED_BYTES:
+        alignment = HUGE_PAGE if size >= HUGE_BYTES else PAGE
+        header.capacity = _capacity(size)
+        header.mapped = header.capacity + alignment
+        header.base = map_pages(header.mapped)
+    else:
+        header.base = malloc(size + sizeof(Header) + LINE)
+    if not header.base:
+        return NULL
+    cdef char* data = <char*>round_up(<idx>header.base + sizeof(Header), alignment)
+    if size >= HUGE_BYTES:
+        want_huge_pages(data, header.capacity)
+    _header(data)[0] = header
+    return data
+
+
+cdef void* _allocate(void* context, size_t size) noexcept nogil:
+    if size >> 62:
+        return NULL
+    cdef char* data = _recycle(size) if size >= MAPPED_BYTES else NULL
+    if not data:
+        data = _fresh(size)
+    if not data:
+        _empty_cache()
+        data = _fresh(size)
+    if data:
+        _header(data).size = size
+    return data
+
+
+cdef void* _allocate_zeros(void* context, size_t count, size_t size) noexcept nogil:
+    cdef void* data = _allocate(context, count * size)
+    return memset(data, 0, count * size) if data else NULL
+
+
+cdef void* _reallocate(void* context, void* old, size_t size) noexcept nogil:
+    cdef void* data = _allocate(context, size)
+    if data and old:
+        memcpy(data, old, min(size, _header(old).size))
+        _release(context, old, 0)
+    return data
+
+
+cdef void _release(void* context, void* data, size_t unreliable_size) noexcept nogil:
+    global cached, cached_bytes
+    if not data:
+        return
+    cdef size_t capacity = _header(data).capacity
+    if not _header(data).mapped or capacity > limit:
+        _discard(<char*>data)
+        return
+    if capacity >= OFFERED_BYTES:
+        offer_pages(data, capacity)
+    cdef double time = now()
+    _lock()
+    _trim(limit, SLOTS - 1, time)
+    cache[cached] = Idle(<char*>data, time, turn)
+    cached += 1
+    cached_bytes += capacity
+    _trim(limit, SLOTS, time)
+    unlock(&lock)
+
+
+cdef void _empty_cache() noexcept nogil:
+    _lock()
+    _trim(0, 0, 0)
+    unlock(&lock)
+
+
+cdef PyDataMem_Handler handler
+strcpy(handler.name, "fastops")
+handler.version = 1
+handler.allocator = PyDataMemAllocator(NULL, _allocate, _allocate_zeros, _reallocate, _release)
+cdef object capsule = PyCapsule_New(&handler, "mem_handler", NULL)
+
+
+def empty(tuple shape, cnp.dtype dtype, bint fortran=False):
+    """Make an uninitialised array, unless its size overflows."""
+    cdef cnp.npy_intp lengths[64]
+    cdef cnp.ndarray result
+    cdef double size = dtype.itemsize
+    cdef int axis, ndim = len(shape)
+    if ndim > 64:
+        raise ValueError(f"the result would have {ndim} axes, but NumPy allows 64 at most")
+    for axis in range(ndim):
+        try:
+            lengths[axis] = shape[axis]
+        except OverflowError:
+            raise ValueError(f"the result's shape {shape} is too large for an array") from None
+        size *= lengths[axis]
+    cdef object previous = None
+    if size >= ALIGNED_BYTES:
+        previous = PyDataMem_GetHandler()
+        previous = PyDataMem_SetHandler(capsule) if <void*>previous == PyDataMem_DefaultHandler else None
+    try:
+        Py_INCREF(dtype)
+        result = PyArray_NewFromDescr(&PyArray_Type, dtype, ndim, lengths, NULL, NULL, fortran, NULL)
+    finally:
+        if previous is not None:
+            PyDataMem_SetHandler(previous)
+    if poisoning:
+        memset(cnp.PyArray_DATA(result), POISON, cnp.PyArray_NBYTES(result))
+    return result
+
+
+def set_limit(size_t nbytes):
+    global limit
+    _lock()
+    limit = nbytes
+    _trim(limit, SLOTS, now())
+    unlock(&lock)
+
+
+def usage():
+    """Give the cache's number of blocks, their bytes, and its limit."""
+    return cached, cached_bytes, limit
+
+
+def poison(bint on):
+    """Fill every new result with junk, so that tests notice an element left unwritten."""
+    global poisoning
+    poisoning = on
+
+
+def reset():
+    """Empty the cache in a forked child. Blocks that another thread was moving are left."""
+    global cached, cached_bytes
+    if not try_lock(&lock):
+        cached = cached_bytes = 0
+    unlock(&lock)
+    _empty_cache()

@@ -1,0 +1,114 @@
+"""Compile the Cython sources; pyproject.toml holds everything else.
+
+Switches, read from the environment:
+FASTOPS_SANITIZE=1  build with AddressSanitizer and UBSan
+FASTOPS_PLAIN_C=1   use the header's plain C instead of vector instructions
+"""
+
+import os
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+
+JOBS = min(os.cpu_count() or 1, 8)
+ISA_FLAGS = {
+    "fastops._kernels.avx2": ["-mavx2", "-mf16c"],
+    "fastops._kernels.avx512": ["-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vbmi"],
+}
+LEAF_MODULES = [*ISA_FLAGS, "fastops._kernels.baseline"]
+THREADED_MODULE = "fastops._runtime.team"
+# -fno-trapping-math lets comparisons vectorise and changes no value.
+GNU_FLAGS = ["-g0", "-ffp-contract=off", "-fno-trapping-math", "-fwrapv", "-Wno-psabi"]
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+# Compile and link flags for OpenMP: GCC and Clang, then Apple Clang with libomp.
+GNU_OPENMP = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
+OPENMP_PROBE = """#include <omp.h>
+int probe(void) {
+    int threads = 0;
+#pragma omp parallel
+    threads = omp_get_num_threads();
+    return threads + _OPENMP;
+}
+int main(void) { return !probe(); }
+"""
+
+
+class BuildKernels(build_ext):
+    """Adds the flags that depend on the compiler."""
+
+    def find_openmp(self, candidates: list[tuple[list[str], list[str]]]) -> tuple[list[str], ...]:
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "probe.c")
+            source.write_text(OPENMP_PROBE)
+            for compile_flags, link_flags in candidates:
+                try:
+                    objects = self.compiler.compile(
+                        [str(source)], folder, extra_postargs=compile_flags
+                    )
+                    self.compiler.link_executable(
+                        objects, "probe", folder, extra_postargs=link_flags
+                    )
+                except (CompileError, LinkError):
+                    continue
+                return compile_flags, link_flags
+        return [], []
+
+    def build_extensions(self) -> None:
+        msvc = self.compiler.compiler_type == "msvc"
+        x86 = sysconfig.get_platform().endswith("x86_64")
+        openmp = self.find_openmp([(["/openmp"], [])] if msvc else GNU_OPENMP)
+        for module in self.extensions:
+            if msvc:
+                module.extra_compile_args = ["/O2", "/fp:precise"]
+            else:
+                # Only the leaves have loops for -O3 to vectorise; -O2 builds the rest sooner.
+                level = "-O3" if module.name in LEAF_MODULES else "-O2"
+                module.extra_compile_args = [level, *GNU_FLAGS]
+                module.extra_compile_args += ISA_FLAGS.get(module.name, []) if x86 else []
+            if os.environ.get("FASTOPS_SANITIZE") == "1":
+                module.extra_compile_args += ["-O1", "-g1", *SANITIZERS]
+                module.extra_link_args = [*SANITIZERS]
+            if os.environ.get("FASTOPS_PLAIN_C") == "1":
+                module.define_macros.append(("FASTOPS_PLAIN_C", "1"))
+            if module.name == THREADED_MODULE:
+                module.extra_compile_args += openmp[0]
+                module.extra_link_args = module.extra_link_args + openmp[1]
+        self.parallel = JOBS
+        super().build_extensions()
+
+
+def extension(source: Path) -> Extension:
+    return Extension(
+        ".".join(source.with_suffix("").parts),
+        [source.as_posix()],
+        include_dirs=["fastops/_kernels", numpy.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_22_API_VERSION"),
+                       ("NPY_TARGET_VERSION", "NPY_1_22_API_VERSION")],
+        depends=["fastops/_kernels/vector.h"],
+    )  # fmt: skip
+
+
+if __name__ == "__main__":
+    modules = cythonize(
+        [extension(source) for source in Path("fastops").rglob("*.pyx")],
+        build_dir="build/cython",
+        nthreads=JOBS,
+        compiler_directives={
+            "language_level": 3,
+            "cdivision": True,
+            "boundscheck": False,
+            "wraparound": False,
+            "auto_pickle": False,
+            "binding": False,
+            "freethreading_compatible": True,
+        },
+    )
+    # The slowest first, so that the cores finish together.
+    modules.sort(key=lambda module: module.name not in LEAF_MODULES)
+    setup(ext_modules=modules, cmdclass={"build_ext": BuildKernels})

@@ -1,0 +1,123 @@
+"""Draws awkward arrays: every dtype, sizes around the tile edges, and every kind of view."""
+
+import ctypes
+import math
+import mmap
+
+import ml_dtypes
+import numpy as np
+import reference
+
+import fastops as fo
+
+INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
+FLOATS = [np.dtype(t) for t in ("f2", ml_dtypes.bfloat16, "f4", "f4", "f4", "f8")]
+SWAPPED = [np.dtype(t).newbyteorder() for t in ("i2", "u4", "i8", "f2", "f4", "f8")]
+REALS = INTEGERS + 3 * FLOATS + SWAPPED
+ADDABLE = [*REALS, np.dtype("c8"), np.dtype("c16"), np.dtype("c8").newbyteorder()]
+OPAQUE = [np.dtype(t) for t in ("?", "M8[s]", "S3", "U3", "S7", "S40", "S100", "u1,u1,u1", "f4,u2")]
+MOVABLE = ADDABLE + OPAQUE + [np.dtype("u1")] * 4
+LENGTHS = [1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 56, 63, 64, 65, 128, 130, 300]
+
+
+def shape(draw, ndim=None, most=None):
+    """Draw a shape of `most` elements at most; now and then an empty one."""
+    ndim = draw.choice([1, 2, 2, 3, 3, 4, 4, 5, 6]) if ndim is None else ndim
+    room = most or draw.choice([60, 3000, 3000, 40000])
+    lengths = []
+    for _ in range(ndim):
+        lengths.append(draw.choice([n for n in LENGTHS if n <= room]))
+        room //= lengths[-1]
+    if ndim and draw.random() < 0.4:
+        lengths[0] *= draw.randint(1, room)
+    if ndim and draw.random() < 0.02:
+        lengths[0] = 0
+    draw.shuffle(lengths)
+    return tuple(lengths)
+
+
+def generator(draw):
+    return np.random.default_rng(draw.getrandbits(32))
+
+
+def values(draw, shape, dtype, style="bits"):
+    """Draw distinct values: any "bits", "real" numbers, or "whole" ones that add up exactly."""
+    rng, size = generator(draw), math.prod(shape)
+    if dtype.kind == "b":
+        return rng.integers(0, 2, shape).astype(bool)
+    if dtype.kind == "U":
+        return rng.integers(0, 999, shape).astype(dtype)
+    if style == "bits" or dtype.kind in "iu":
+        return np.frombuffer(rng.bytes(size * dtype.itemsize), dtype).reshape(shape).copy()
+    parts = rng.normal(0, 40, (2, size)) if style == "real" else rng.integers(1, 99, (2, size))
+    return (parts[0] + 1j * parts[1] if dtype.kind == "c" else parts[0]).astype(dtype).reshape(shape)
+
+
+def fenced(size, at_end):
+    """Return bytes that end, or begin, at a page that cannot be touched."""
+    page = mmap.PAGESIZE
+    pages = -(-size // page)
+    memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * page), np.uint8)
+    for start in (0, (pages + 1) * page):
+        address = ctypes.c_void_p(memory.ctypes.data + start)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+    start = (pages + 1) * page - size if at_end else page
+    return memory[start : start + size]
+
+
+def buffer(draw, shape, dtype):
+    """Return a dirty array with odd strides and alignment, often against a fence."""
+    ndim, plain = len(shape), draw.random() < 0.5
+    order, steps, spare = list(range(ndim)), [1] * ndim, [0] * ndim
+    if ndim and not plain:
+        order = draw.choice([order, order, order[::-1], draw.sample(order, ndim)])
+        for axis in draw.choices(range(ndim), k=2):
+            steps[axis], spare[axis] = draw.choice([1, 1, -1, -1, 2, -3]), draw.choice([0, 0, 1, 5])
+    stored = [shape[axis] * abs(steps[axis]) + spare[axis] for axis in order]
+    size = math.prod(stored) * dtype.itemsize
+    if draw.random() < 0.6:
+        memory = fenced(size, draw.random() < 0.6)
+    else:
+        memory = np.empty(size + 8, np.uint8)[draw.choice([0, 1, 4]) :][:size]
+    memory[:] = 0x5B
+    array = np.ndarray(stored, dtype, memory).transpose(np.argsort(order))
+    array = array[(*[slice(None, None, step) for step in steps], ...)]
+    return array[(*[slice(n) for n in shape], ...)]
+
+
+def view(draw, x):
+    """Return the same values, laid out at random."""
+    array = buffer(draw, x.shape, x.dtype)
+    array[...] = x
+    return array
+
+
+def array(draw, shape, dtype, style="bits"):
+    """Draw a read-only input; now and then a broadcast one."""
+    own = [1 if n and draw.random() < 0.03 else n for n in shape]
+    return np.broadcast_to(view(draw, values(draw, tuple(own), dtype, style)), shape)
+
+
+def tag(draw, ndim):
+    letters = list("abcdefghijkl"[:ndim])
+    if draw.random() < 0.5:
+        draw.shuffle(letters)
+    count = draw.choice([0, 1, 1, 1, 2, 2, 3])
+    sizes = draw.choices([2, 3, 4, 4, 8, 8, 16, 16] + [1, 6, 32, 48] * (count == 1), k=count)
+    return "".join(letters) + "".join(f"{size}{draw.choice(letters)}" for size in sizes)
+
+
+def blocked(draw, x, layout=None):
+    """Return the same values in a layout, with dirty padding lanes."""
+    layout = layout or tag(draw, x.ndim)
+    physical, index = reference.physical_index(layout, x.shape)
+    if math.prod(physical) > 400_000:
+        return blocked(draw, x)
+    data = buffer(draw, physical, x.dtype)
+    data[index] = x
+    return fo.BlockedArray(data, layout, x.shape)
+
+
+def operand(draw, shape, dtype, style="bits", blocked_share=0.15):
+    x = array(draw, shape, dtype, style)
+    return blocked(draw, x) if x.ndim and draw.random() < blocked_share else x

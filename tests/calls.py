@@ -1,0 +1,278 @@
+"""Draws a valid call of each operator, and checks one against the reference."""
+
+import math
+
+import awkward
+import numpy as np
+import reference
+
+import fastops as fo
+
+MODES = ["constant", "constant", "edge", "reflect", "symmetric", "wrap"]
+
+
+def _any_shape(draw, most=None):
+    return () if draw.random() < 0.01 else awkward.shape(draw, most=most)
+
+
+def _conversion(draw, shape):
+    """Return the source's dtype, the style of its values, and the conversion's arguments."""
+    if draw.random() < 0.55:
+        return draw.choice(awkward.MOVABLE), "bits", {}
+    options = {}
+    if draw.random() < 0.8:
+        options["dtype"] = draw.choice(awkward.REALS)
+    for name in ("scale", "shift"):
+        if draw.random() < 0.2:
+            options[name] = draw.choice([0.5, -3, 1 / 255])
+        elif draw.random() < 0.25:
+            own = [n if draw.random() < 0.4 else 1 for n in shape][draw.randint(0, len(shape)) // 2 :]
+            options[name] = awkward.array(draw, tuple(own), draw.choice(awkward.FLOATS), "real")
+    return draw.choice([*awkward.REALS, np.dtype(bool)]), draw.choice(["bits", "real"]), options
+
+
+def to_plain(draw):
+    shape = _any_shape(draw)
+    dtype, style, options = _conversion(draw, shape)
+    return [awkward.operand(draw, shape, dtype, style, 0.5)], options
+
+
+def transpose(draw):
+    shape = _any_shape(draw)
+    axes = draw.sample(range(len(shape)), len(shape))
+    dtype, style, options = _conversion(draw, [shape[axis] for axis in axes])
+    return [awkward.operand(draw, shape, dtype, style), axes], options
+
+
+def reorder(draw):
+    shape = awkward.shape(draw)
+    layout = awkward.tag(draw, len(shape))
+    if math.prod(reference.physical_index(layout, shape)[0]) > 400_000:
+        return reorder(draw)
+    dtype, style, options = _conversion(draw, shape)
+    return [awkward.operand(draw, shape, dtype, style, 0.4), layout], options
+
+
+def add_n(draw):
+    count = draw.choice([1, 2, 2, 3, 4, 8, 9, 19])
+    shape = _any_shape(draw, 3000 if count > 4 else None)
+    dtypes, options = [draw.choice(awkward.ADDABLE)] * count, {}
+    if dtypes[0].kind == "c":
+        dtypes[1:] = draw.choices([dtypes[0]] * 4 + [np.dtype("c16"), np.dtype("f4")], k=count - 1)
+    elif draw.random() < 0.4:
+        pool = draw.choice([awkward.REALS, awkward.INTEGERS])
+        dtypes, options = draw.choices(pool, k=count), {"dtype": draw.choice(pool)}
+    share = draw.choice([0, 0, 0.4, 1])
+    layout = awkward.tag(draw, len(shape)) if shape and draw.random() < 0.5 else None
+    arrays = [awkward.array(draw, shape, dtype, "real") for dtype in dtypes]
+    if draw.random() < 0.3:
+        arrays = [x.copy() for x in arrays]
+    arrays = [awkward.blocked(draw, x, layout) if shape and draw.random() < share else x for x in arrays]
+    scales = [draw.uniform(-2, 2) for _ in arrays] if draw.random() < 0.4 else None
+    return [arrays, scales], options
+
+
+def _indices(draw, shape, length, mode):
+    rng, dtype = awkward.generator(draw), draw.choice(awkward.INTEGERS + [np.dtype("i8")] * 8)
+    dtype = draw.choice([dtype, dtype, np.dtype("i4"), dtype.newbyteorder()])
+    limits = np.iinfo(dtype)
+    low, high = draw.choice([0, 0, -length]), draw.choice([length, length, length, 1])
+    if mode != "raise":
+        low, high = draw.choice([(low, high), (-3 * length, 3 * length), (-(2**63), 2**64)])
+    low, high = max(low, limits.min), min(high - 1, limits.max)
+    values = rng.integers(low, max(low, high), shape, reference.native(dtype), endpoint=True)
+    return awkward.view(draw, values.astype(dtype))
+
+
+def _lookup(draw):
+    """Return a table's shape, indices, the axis, the options, and the gather's shape."""
+    shape = awkward.shape(draw)
+    axis = draw.choice([0, draw.randrange(len(shape))])
+    batch_dims = draw.choice([0, draw.randint(0, axis)])
+    others = max(1, math.prod(shape[:axis] + shape[axis + 1 :]))
+    own = awkward.shape(draw, draw.choice([0, 1, 1, 1, 2]), max(1, draw.choice([2000, 60000]) // others))
+    own = own if shape[axis] else (0,)
+    mode = draw.choice(["raise", "raise", "wrap", "clip"])
+    indices = _indices(draw, shape[:batch_dims] + own, shape[axis], mode)
+    gathered = shape[:axis] + own + shape[axis + 1 :]
+    axis -= draw.choice([0, len(shape)])
+    return shape, indices, axis, {"batch_dims": batch_dims, "mode": mode}, gathered
+
+
+def gather(draw):
+    shape, indices, axis, options, _ = _lookup(draw)
+    return [awkward.operand(draw, shape, draw.choice(awkward.MOVABLE)), indices, axis], options
+
+
+def gather_grad(draw):
+    shape, indices, axis, options, gathered = _lookup(draw)
+    grad = awkward.array(draw, gathered, draw.choice(awkward.ADDABLE), "real")
+    return [grad, indices, shape, axis], options
+
+
+def scatter_add(draw):
+    shape, indices, axis, options, gathered = _lookup(draw)
+    dtype = draw.choice(awkward.ADDABLE)
+    if draw.random() < 0.3:
+        gathered = tuple(draw.choice([1, n]) for n in gathered)[draw.randint(0, len(gathered)) :]
+    target = awkward.view(draw, awkward.values(draw, shape, dtype, "real"))
+    return [target, indices, awkward.array(draw, gathered, dtype, "real"), axis], options
+
+
+def gather_sum(draw):
+    shape = awkward.shape(draw, draw.randint(1, 3))
+    most = max(1, 100_000 // max(1, math.prod(shape[1:])))
+    count = draw.randint(0, min(most, draw.choice([10, 100, 3000]))) if shape[0] else 0
+    cuts = sorted(draw.choices(range(count + 1), k=min(most, draw.choice([0, 3, 40]))))
+    offsets = np.array([0, *cuts, count], draw.choice(["i8", "i4", "u2"]))
+    x = awkward.operand(draw, shape, draw.choice([*awkward.FLOATS, np.dtype(">f4")]), "real")
+    weights = awkward.array(draw, (count,), np.dtype("f4"), "real") if draw.random() < 0.5 else None
+    return [x, _indices(draw, (count,), shape[0], "raise"), offsets], {"weights": weights}
+
+
+def _pad_widths(draw, shape, mode):
+    pairs, room = [], 150_000 // max(1, math.prod(max(n, 1) for n in shape))
+    for n in shape:
+        pair = [draw.choice([0, 1, 1, 2, 3, 20, 3 * n + 1, -1, -(n // 2)]) for _ in range(2)]
+        growth = -(-(n + sum(pair)) // max(n, 1))
+        kept = n + (sum(pair) if mode == "constant" else sum(min(width, 0) for width in pair))
+        if draw.random() < 0.4 or kept < (mode != "constant") or growth > room:
+            pair, growth = [0, 0], 1
+        room //= max(growth, 1)
+        pairs.append(pair)
+    return pairs
+
+
+def pad(draw):
+    shape, mode = _any_shape(draw), draw.choice(MODES)
+    fills = draw.choice([0, 7, 7, (1, 2), [(k + 1, k + 11) for k in range(len(shape))] or 3])
+    x = awkward.operand(draw, shape, draw.choice(awkward.MOVABLE))
+    return [x, _pad_widths(draw, shape, mode), mode], {"constant_values": fills}
+
+
+def pad_spatial(draw):
+    data_format = draw.choice(["NCL", "NCHW", "NCDHW", "NLC", "nhwc", "NDHWC", "HW", "CHW", "HWC"])
+    shape = tuple(max(n, 1) for n in awkward.shape(draw, len(data_format), 2000))
+    widths = np.array([draw.randint(0, 3) for c in 2 * data_format.upper() if c not in "NC"])
+    x = awkward.operand(draw, shape, draw.choice(awkward.REALS))
+    return [x, widths, draw.choice([*MODES, "replicate", "circular"]), 3, data_format], {}
+
+
+def pad_grad(draw):
+    shape, mode = _any_shape(draw), draw.choice(MODES)
+    pairs = _pad_widths(draw, shape, mode)
+    padded = tuple(n + sum(pair) for n, pair in zip(shape, pairs))
+    return [awkward.operand(draw, padded, draw.choice(awkward.ADDABLE), "whole"), pairs, mode], {}
+
+
+def _windows(draw):
+    """Return an array's shape, a kernel, the options, and the windows' shape."""
+    shape = awkward.shape(draw, draw.randint(1, 5), draw.choice([60, 2000, 12000]))
+    axes = sorted(draw.sample(range(len(shape)), draw.randint(1, min(3, len(shape)))))
+    axes = draw.choice([axes, list(range(len(shape) - len(axes), len(shape)))])
+    kernel, padding, stride, dilation = [], [], [], []
+    positions, padded = list(shape), draw.random() < 0.7
+    for axis in axes:
+        pair = [draw.choice([0, 1, 1, 2, 3, 11]) * padded for _ in range(2)]
+        room, gap = shape[axis] + sum(pair), draw.choice([1, 1, 1, 2, 3])
+        size = min(draw.choice([1, 2, 3, 3, 3, 4, 7, 16, 70]), (room - 1) // gap + 1)
+        step = draw.choice([1, 1, 1, 2, 2, 3, max(size, 1), 9])
+        positions[axis] = (room - gap * (size - 1) - 1) // step + 1
+        for values, value in zip((kernel, padding, stride, dilation), (size, pair, step, gap)):
+            values.append(value)
+    if min(kernel) < 1 or math.prod(positions) * math.prod(kernel) > 200_000:
+        return _windows(draw)
+    order = draw.choice(["windows", "columns", "patches"])
+    at = reference._kernel_axes(axes, len(shape), order)[0]
+    options = {"padding": padding, "stride": stride, "dilation": dilation, "axes": axes}
+    options |= {"mode": draw.choice(MODES) if all(shape) else "constant", "order": order}
+    return shape, kernel, options, (*positions[:at], *kernel, *positions[at:])
+
+
+def sliding_window(draw):
+    shape, kernel, options, _ = _windows(draw)
+    x = awkward.operand(draw, shape, draw.choice(awkward.MOVABLE))
+    return [x, kernel], options | {"constant_values": draw.choice([None, 7])}
+
+
+def sliding_window_transpose(draw):
+    shape, kernel, options, windows = _windows(draw)
+    style = "real" if options["mode"] == "constant" else "whole"
+    x = awkward.operand(draw, windows, draw.choice(awkward.ADDABLE), style, 0.03)
+    return [x, [shape[axis] for axis in options["axes"]], kernel], options
+
+
+def tiles(draw):
+    """Return a shape, its windowed axes, origins, and the patches' shape."""
+    shape = tuple(max(n, 1) for n in awkward.shape(draw, draw.randint(1, 4), 12000))
+    axes = sorted(draw.sample(range(len(shape)), draw.randint(1, min(3, len(shape)))))
+    patch = [draw.randint(1, n + 2) if axis in axes else n for axis, n in enumerate(shape)]
+    count = min(draw.choice([0, 1, 3, 12]), 60_000 // math.prod(patch))
+    origins = [[draw.randint(-patch[a] - 1, shape[a] + 1) for a in axes] for _ in range(count)]
+    origins = np.array(origins, draw.choice(["i8", "i4"])).reshape(count, len(axes))
+    return shape, axes, awkward.view(draw, origins), (count, *patch)
+
+
+def extract_patches(draw):
+    shape, axes, origins, patches = tiles(draw)
+    x = awkward.operand(draw, shape, draw.choice(awkward.MOVABLE))
+    options = {"axes": axes, "mode": draw.choice(MODES), "constant_values": draw.choice([None, 7])}
+    return [x, origins, [patches[1 + axis] for axis in axes]], options
+
+
+def tile_origins(draw):
+    shape = awkward.shape(draw, draw.randint(1, 3), 3000)
+    size, stride = ([draw.randint(1, n + 2) for n in shape] for _ in range(2))
+    return [shape, size, draw.choice([None, stride])], {}
+
+
+DRAWS = {
+    function.__name__: function
+    for function in (
+        to_plain, transpose, reorder, add_n, gather, gather_grad, scatter_add, gather_sum, pad,
+        pad_spatial, pad_grad, sliding_window, sliding_window_transpose, extract_patches,
+        tile_origins,
+    )
+}  # fmt: skip
+
+
+def assert_same(actual, expected, exact_nans=False):
+    """Compare dtype, shape and bits; any NaN equals any other, unless the data was only moved."""
+    if isinstance(expected, reference.Blocked):
+        assert (actual.layout, actual.shape) == (fo.Layout(expected.tag), expected.shape)
+        actual, expected = actual.data, expected.data
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    bits = f"V{actual.itemsize}"
+    same = actual.view(bits) == expected.view(bits)
+    if not exact_nans and (actual.dtype.kind in "fc" or reference.is_half(actual.dtype)):
+        same |= (actual != actual) & (expected != expected)
+    wrong = np.argwhere(~same)
+    assert not len(wrong), f"{len(wrong)} differ, first at {wrong[0]}: {actual[~same][:4]} != {expected[~same][:4]}"
+
+
+def check(name, draw):
+    """Draw a call, and compare its result with the reference's: allocated, then into `out`."""
+    args, options = DRAWS[name](draw)
+    with np.errstate(all="ignore"):
+        expected = getattr(reference, name)(*args, **options)
+        result = getattr(fo, name)(*args, **options)
+        assert_same(result, expected, name in ("gather", "pad", "sliding_window", "extract_patches"))
+        if name in ("scatter_add", "tile_origins"):
+            return
+        data = result.data if isinstance(result, fo.BlockedArray) else result
+        assert type(data) is np.ndarray and data.flags.owndata
+        assert data.flags.c_contiguous or (name.startswith("pad") and data.flags.f_contiguous)
+        out = buffer = awkward.buffer(draw, data.shape, data.dtype)
+        if data is not result:
+            out = fo.BlockedArray(buffer, result.layout, result.shape)
+        assert getattr(fo, name)(*args, **options, out=out) is out
+        assert_same(out, expected)
+        buffer.view(f"V{buffer.itemsize}")[...] = b"\x5b" * buffer.itemsize
+        assert_untouched(buffer)
+
+
+def assert_untouched(buffer):
+    """Check that nothing was written between the elements of `awkward.buffer`."""
+    memory = buffer.base
+    if isinstance(memory, np.ndarray) and isinstance(memory.base, np.ndarray | None):
+        assert (memory.reshape(-1).view("u1")[8:-8] == 0x5B).all()

@@ -1,0 +1,63 @@
+"""Puts the runtime in states that small arrays would not reach by themselves."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import textwrap
+
+import fastops as fo
+from fastops._core import caching
+from fastops._kernels import table
+from fastops._runtime import isa, team
+
+
+def _select(name):
+    isa.select(name)
+    for cache in caching.caches:
+        cache.cache_clear()
+
+
+@contextlib.contextmanager
+def instruction_set(name):
+    previous = isa.current
+    _select(name)
+    try:
+        yield
+    finally:
+        _select(previous)
+
+
+@contextlib.contextmanager
+def always_parallel(threads):
+    previous = team.set_policy(0, False)
+    try:
+        with fo.num_threads(threads):
+            yield
+    finally:
+        team.set_policy(*previous)
+
+
+@contextlib.contextmanager
+def as_if_large(large=True):
+    """Stream and prefetch whatever the size."""
+    table.set_thresholds(*((0, 0) if large else isa.thresholds()))
+    try:
+        yield
+    finally:
+        table.set_thresholds(*isa.thresholds())
+
+
+def run_python(code, cwd=None, **environment):
+    """Run code in a new interpreter, and return what it prints. A hang fails the test."""
+    inherited = {k: v for k, v in os.environ.items() if k not in ("OMP_NUM_THREADS", "FASTOPS_ISA")}
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        cwd=cwd or os.path.dirname(__file__),
+        env=inherited | environment,
+        capture_output=True,
+        text=True,
+        timeout=180,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()

@@ -1,0 +1,378 @@
+"""The whole API in plain, slow NumPy. It assumes valid arguments.
+
+A blocked array is read through its `.data`, and a blocked result is a `Blocked` tuple.
+"""
+
+import itertools
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+ORDERS = ["abcdefghijkl"[:n] for n in range(1, 13)]
+ORDERS += ["x", "nc", "ncw", "nchw", "ncdhw", "oi", "oiw", "oihw", "oidhw", "goiw", "goihw"]
+ORDERS += ["goidhw", "tn", "tnc", "ldnc", "ldigo", "ldio", "ldgo", "hw", "chw"]
+
+
+class Blocked(NamedTuple):
+    data: np.ndarray
+    tag: str
+    shape: tuple
+
+
+def physical_index(tag, shape):
+    """Return the physical shape, and where each logical element lies in it."""
+    letters = re.match("[a-z]+", tag.lower())[0]
+    logical = next(order for order in ORDERS if sorted(order) == sorted(letters))
+    index = dict(zip(logical, np.indices(shape, sparse=True)))
+    lengths = dict(zip(logical, shape))
+    inner, sizes = [], []
+    for size, letter in reversed(re.findall(r"(\d+)([a-z])", tag.lower())):
+        index[letter], lane = divmod(index[letter], int(size))
+        lengths[letter] = -(-lengths[letter] // int(size))
+        inner.insert(0, lane)
+        sizes.insert(0, int(size))
+    return (*[lengths[c] for c in letters], *sizes), (*[index[c] for c in letters], *inner)
+
+
+def block(x, tag):
+    physical, index = physical_index(tag, x.shape)
+    data = np.zeros(physical, x.dtype)
+    data[index] = x
+    return Blocked(data, tag, x.shape)
+
+
+def logical(x):
+    if not hasattr(x, "layout"):
+        return np.asarray(x)
+    return x.data[physical_index(x.layout.tag, x.shape)[1]]
+
+
+def native(dtype):
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def is_half(dtype):
+    return dtype.name in ("float16", "bfloat16")
+
+
+def wide(dtype):
+    return np.dtype("f4") if is_half(dtype) else native(dtype)
+
+
+def arithmetic(*dtypes):
+    double = any(
+        d.name in ("float64", "complex128") or (d.kind in "iu" and d.itemsize >= 4) for d in dtypes
+    )
+    return np.dtype("f8" if double else "f4")
+
+
+def _round_once(value, bits, least_exponent):
+    """Round a Python number to `bits` significant bits, half to even, exactly."""
+    if value == 0 or not math.isfinite(value):
+        return float(value)
+    if isinstance(value, int):
+        unit = 1 << max(abs(value).bit_length() - bits, 0)
+        whole, rest = divmod(value, unit)
+        return float((whole + (2 * rest > unit or (2 * rest == unit and whole % 2))) * unit)
+    exponent = max(math.frexp(value)[1] - bits, least_exponent)
+    return math.copysign(round(math.ldexp(value, -exponent)) * 2.0**exponent, value)
+
+
+def convert(x, dtype):
+    if native(x.dtype) == native(dtype):
+        return x.astype(dtype)
+    x = x.astype(wide(x.dtype))
+    if dtype.kind in "iu":
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        if x.dtype.kind == "f":
+            x = np.clip(np.rint(np.where(np.isnan(x), 0, x).astype("f8")), -(2.0**65), 2.0**65)
+        values = [min(max(int(value), low), high) for value in x.ravel().tolist()]
+        return np.array(values, dtype).reshape(x.shape)
+    formats = {"float16": (11, -24), "bfloat16": (8, -133), "float32": (24, -149)}
+    if dtype.name in formats and x.dtype.itemsize >= 4 and x.dtype != "f4":
+        values = [_round_once(value, *formats[dtype.name]) for value in x.ravel().tolist()]
+        x = np.array(values, "f8").reshape(x.shape)
+    return x.astype(wide(dtype)).astype(dtype)
+
+
+def to_plain(x, *, dtype=None, scale=None, shift=None):
+    x = logical(x)
+    if scale is None and shift is None:
+        return x.copy() if dtype is None else convert(x, np.dtype(dtype))
+    if dtype is None:
+        dtype = arithmetic(x.dtype) if x.dtype.kind in "biu" else x.dtype
+    compute = arithmetic(x.dtype, np.dtype(dtype))
+    value = x.astype(compute)
+    if scale is not None:
+        value = value * np.asarray(scale).astype(compute)
+    if shift is not None:
+        value = value + np.asarray(shift).astype(compute)
+    return convert(np.asarray(value), np.dtype(dtype))
+
+
+def transpose(x, axes=None, **conversion):
+    return to_plain(np.transpose(logical(x), axes), **conversion)
+
+
+def reorder(x, layout, **conversion):
+    return block(to_plain(x, **conversion), layout)
+
+
+def add_n(arrays, scales=None, *, dtype=None):
+    tags = [x.layout.tag for x in arrays if hasattr(x, "layout")]
+    arrays = [logical(x) for x in arrays]
+    if dtype is None:
+        dtype = np.result_type(*{x.dtype for x in arrays})
+        if scales is not None and dtype.kind in "biu":
+            dtype = arithmetic(dtype)
+    dtype = np.dtype(dtype)
+    dtypes = [dtype, *[x.dtype for x in arrays]]
+    wraps = scales is None and all(d.kind in "biu" for d in dtypes)
+    compute = native(dtype) if wraps else arithmetic(*dtypes)
+
+    def total(parts):
+        terms = [part.astype(compute) for part in parts]
+        if scales is not None:
+            terms = [term * compute.type(scale) for term, scale in zip(terms, scales)]
+        return np.asarray(sum(terms[1:], terms[0]))
+
+    if dtype.kind == "c":
+        result = np.empty(arrays[0].shape, dtype)
+        result.real, result.imag = total(x.real for x in arrays), total(x.imag for x in arrays)
+    else:
+        result = convert(total(arrays), dtype)
+    return block(result, tags[0]) if tags else result
+
+
+def _gathered_positions(shape, indices, axis, batch_dims, mode):
+    """Return the flat position in the table of each element of the gather."""
+    axis %= len(shape)
+    indices = np.asarray(indices)
+    length = shape[axis]
+    rows = [
+        min(max(i, 0), length - 1) if mode == "clip" else i % max(length, 1)
+        for i in indices.ravel().tolist()
+    ]
+    rows = np.array(rows, np.intp).reshape(indices.shape)
+    positions = np.arange(math.prod(shape)).reshape(shape)
+    result = np.empty(shape[:axis] + indices.shape[batch_dims:] + shape[axis + 1 :], np.intp)
+    for batch in np.ndindex(shape[:batch_dims] if result.size else 0):
+        result[batch] = np.take(positions[batch], rows[batch], axis - batch_dims)
+    return result
+
+
+def _pick(x, positions):
+    return x.ravel()[positions.ravel()].reshape(positions.shape)
+
+
+def _add_at(start, positions, values):
+    """Add in C order of `positions`, skipping those that are -1, and round once."""
+    sums = start.astype(wide(start.dtype)).ravel()
+    values = np.broadcast_to(values, positions.shape).astype(sums.dtype)
+    np.add.at(sums, positions[positions >= 0], values[positions >= 0])
+    return sums.reshape(start.shape).astype(start.dtype)
+
+
+def gather(x, indices, axis=0, *, batch_dims=0, mode="raise"):
+    x = logical(x)
+    return _pick(x, _gathered_positions(x.shape, indices, axis, batch_dims, mode))
+
+
+def scatter_add(target, indices, values, axis=0, *, batch_dims=0, mode="raise"):
+    positions = _gathered_positions(target.shape, indices, axis, batch_dims, mode)
+    return _add_at(target, positions, logical(values).astype(target.dtype))
+
+
+def gather_grad(grad, indices, shape, axis=0, **options):
+    return scatter_add(np.zeros(shape, native(logical(grad).dtype)), indices, grad, axis, **options)
+
+
+def batch_gather(x, indices):
+    return gather(x, indices, 1)
+
+
+def batch_gather_grad(grad, indices, shape):
+    return gather_grad(grad, indices, shape, 1)
+
+
+def gather_sum(x, indices, offsets, *, weights=None):
+    x = logical(x)
+    rows = gather(x, indices).astype(wide(x.dtype))
+    if weights is not None:
+        rows = rows * np.asarray(weights).astype(rows.dtype).reshape(-1, *[1] * (x.ndim - 1))
+    sums = np.zeros((len(offsets) - 1, *x.shape[1:]), rows.dtype)
+    bags = np.repeat(np.arange(len(sums)), np.diff(np.asarray(offsets, np.intp)))
+    np.add.at(sums, bags, rows)
+    return sums.astype(native(x.dtype))
+
+
+def _inside(coordinates, length, mode):
+    """Map coordinates into [0, length), or to -1 for the fill."""
+    if mode == "constant":
+        return np.where((coordinates >= 0) & (coordinates < length), coordinates, -1)
+    if mode in ("edge", "replicate") or length == 1:
+        return np.clip(coordinates, 0, length - 1)
+    forward = np.arange(length)
+    back = {"reflect": forward[-2:0:-1], "symmetric": forward[::-1]}.get(mode, forward[:0])
+    cycle = np.concatenate([forward, back])
+    return cycle[coordinates % max(len(cycle), 1)]
+
+
+def _take_positions(positions, axis, coordinates, mode):
+    if mode == "constant":
+        shape = (*positions.shape[:axis], 1, *positions.shape[axis + 1 :])
+        index = _inside(coordinates, positions.shape[axis], mode)
+        return np.take(np.concatenate([positions, np.full(shape, -1)], axis), index, axis)
+    return np.take(positions, _inside(coordinates, positions.shape[axis], mode), axis)
+
+
+def _pairs(pad_width, ndim):
+    if isinstance(pad_width, dict):
+        widths = {axis % ndim: width for axis, width in pad_width.items()}
+        pad_width = [np.broadcast_to(widths.get(axis, 0), 2) for axis in range(ndim)]
+    return np.broadcast_to(pad_width, (ndim, 2)).tolist() if ndim else []
+
+
+def _padded_positions(shape, pairs, mode):
+    positions = np.arange(math.prod(shape)).reshape(shape)
+    for axis, (before, after) in enumerate(pairs):
+        if mode != "constant":
+            kept = np.arange(max(-before, 0), shape[axis] + min(after, 0))
+            positions, before, after = np.take(positions, kept, axis), max(before, 0), max(after, 0)
+        coordinates = np.arange(-before, positions.shape[axis] + after)
+        positions = _take_positions(positions, axis, coordinates, mode)
+    return positions
+
+
+def _pick_or_fill(x, positions, value):
+    result = np.zeros(positions.shape, x.dtype)
+    if value is not None:
+        result[...] = value
+    result[positions >= 0] = x.ravel()[positions[positions >= 0]]
+    return result
+
+
+def pad(x, pad_width, mode="constant", *, constant_values=0):
+    array = logical(x)
+    pairs = _pairs(pad_width, array.ndim)
+    result = _pick_or_fill(array, _padded_positions(array.shape, pairs, mode), None)
+    fills = np.broadcast_to(np.array(constant_values, object), (array.ndim, 2))
+    for axis, (before, _) in enumerate(pairs if mode == "constant" else []):
+        along = np.moveaxis(result, axis, 0)
+        along[: max(before, 0)] = fills[axis, 0]
+        along[max(before + array.shape[axis], 0) :] = fills[axis, 1]
+    return block(result, x.layout.tag) if hasattr(x, "layout") else result
+
+
+def pad_grad(grad, pad_width, mode="constant"):
+    grad = logical(grad)
+    pairs = _pairs(pad_width, grad.ndim)
+    shape = tuple(n - sum(pair) for n, pair in zip(grad.shape, pairs))
+    return _add_at(np.zeros(shape, native(grad.dtype)), _padded_positions(shape, pairs, mode), grad)
+
+
+def pad_spatial(x, widths, mode="constant", value=0, data_format=None):
+    ndim = logical(x).ndim
+    last = ndim - 1 - (data_format or "").upper().endswith("C")
+    pairs = {last - k: widths[2 * k : 2 * k + 2] for k in range(len(widths) // 2)}
+    return pad(x, pairs, mode, constant_values=value)
+
+
+def _window_positions(shape, kernel, padding, stride, dilation, axes, mode):
+    """Return the flat position of each element of the windows, kernel axes first."""
+    count = len(axes)
+    kernel, stride, dilation = (np.broadcast_to(v, count) for v in (kernel, stride, dilation))
+    padding = [padding] * count if isinstance(padding, int) else padding
+    positions = np.arange(math.prod(shape)).reshape(shape)
+    for k, axis in enumerate(axes):
+        before, after = np.broadcast_to(padding[k], 2)
+        starts = np.arange(-before, shape[axis] + after - dilation[k] * (kernel[k] - 1), stride[k])
+        coordinates = np.arange(kernel[k])[:, None] * dilation[k] + starts
+        positions = np.moveaxis(_take_positions(positions, axis + k, coordinates, mode), axis + k, k)
+    return positions
+
+
+def _kernel_axes(axes, ndim, order):
+    first = {"windows": ndim, "columns": axes[0], "patches": axes[-1] + 1}[order]
+    return list(range(first, first + len(axes)))
+
+
+def _axes(axes, count, ndim):
+    return list(range(ndim - count, ndim)) if axes is None else [a % ndim for a in np.ravel(axes)]
+
+
+def sliding_window(
+    x, kernel_size, *, padding=0, stride=1, dilation=1, axes=None, mode="constant",
+    constant_values=None, order="windows",
+):  # fmt: skip
+    x = logical(x)
+    axes = _axes(axes, len(kernel_size) if np.ndim(kernel_size) else min(x.ndim, 2), x.ndim)
+    positions = _window_positions(x.shape, kernel_size, padding, stride, dilation, axes, mode)
+    positions = np.moveaxis(positions, range(len(axes)), _kernel_axes(axes, x.ndim, order))
+    return _pick_or_fill(x, positions, constant_values)
+
+
+def sliding_window_transpose(
+    windows, output_size, kernel_size, *, padding=0, stride=1, dilation=1, axes=None,
+    mode="constant", order="windows",
+):  # fmt: skip
+    windows = logical(windows)
+    count = np.size(output_size)
+    ndim = windows.ndim - count
+    axes = _axes(axes, count, ndim)
+    windows = np.moveaxis(windows, _kernel_axes(axes, ndim, order), range(count))
+    shape = np.array(windows.shape[count:])
+    shape[axes] = output_size
+    positions = _window_positions(tuple(shape), kernel_size, padding, stride, dilation, axes, mode)
+    return _add_at(np.zeros(shape, native(windows.dtype)), positions, windows)
+
+
+def tile_origins(shape, size, stride=None):
+    shape = np.ravel(shape)
+    size = np.broadcast_to(size, len(shape))
+    stride = size if stride is None else np.broadcast_to(stride, len(shape))
+    lines = [[*range(0, n - t, s), max(n - t, 0)] for n, t, s in zip(shape, size, stride)]
+    return np.array(list(itertools.product(*lines)), np.intp)
+
+
+def _patch_positions(shape, origins, size, axes, mode):
+    patch_shape = np.array(shape)
+    patch_shape[axes] = size
+    result = np.empty((len(origins), *patch_shape), np.intp)
+    for patch, origin in zip(result, origins.tolist()):
+        positions = np.arange(math.prod(shape)).reshape(shape)
+        for axis, start in zip(axes, origin):
+            coordinates = np.arange(start, start + patch_shape[axis])
+            positions = _take_positions(positions, axis, coordinates, mode)
+        patch[...] = positions
+    return result
+
+
+def extract_patches(x, origins, size, *, axes=None, mode="constant", constant_values=None):
+    x, origins = logical(x), np.asarray(origins)
+    if origins.ndim == 1:
+        origins = origins.reshape(-1, np.size(size))
+    axes = _axes(axes, origins.shape[1], x.ndim)
+    return _pick_or_fill(x, _patch_positions(x.shape, origins, size, axes, mode), constant_values)
+
+
+def stitch(shape, dtype, patches, origins, *, axes=None, weights=None):
+    """What a Stitcher gives after one `add`."""
+    axes = _axes(axes, origins.shape[1], len(shape))
+    size = [patches.shape[1 + axis] for axis in axes]
+    if isinstance(weights, str):
+        grids = np.indices(size, sparse=True)
+        lines = {
+            "gaussian": [np.exp(-0.5 * ((g - (n - 1) / 2) / (n / 8)) ** 2) for g, n in zip(grids, size)],
+            "hann": [np.sin(np.pi * (g + 1) / (n + 1)) ** 2 for g, n in zip(grids, size)],
+        }
+        weights = math.prod(lines[weights])
+    compute = arithmetic(np.dtype(dtype), patches.dtype)
+    weights = np.ones(size) if weights is None else weights
+    weights = np.expand_dims(weights, [k for k in range(len(shape)) if k not in axes]).astype(compute)
+    positions = _patch_positions(shape, origins, size, axes, "constant")
+    sums = _add_at(np.zeros(shape, compute), positions, patches.astype(compute) * weights)
+    totals = _add_at(np.zeros(shape, compute), positions, weights)
+    return convert(np.divide(sums, totals, out=np.zeros_like(sums), where=totals != 0), np.dtype(dtype))
