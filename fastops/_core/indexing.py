@@ -55,12 +55,12 @@ def refuse(indices: Array, axis: int, length: int) -> NoReturn:
     raise IndexError(f"{name} is {indices[place]}, but axis {axis} has length {length}")
 
 
-def check(indices: Array, kind: int, axis: int, length: int, mode: int, used: bool) -> bool:
-    """Refuse bad indices before anything is written; tell whether all are in [0, length).
+def check(indices: Array, kind: int, axis: int, length: int, mode: int, used: bool) -> int:
+    """Refuse bad indices before anything is written; return the survey's findings.
 
     `used`: the result is not empty, so even wrapped or clipped indices need a row.
     """
-    valid, plain = lookup.check(indices, kind, length)
+    valid, findings = lookup.survey(indices, kind, length)
     if not valid and (mode == RAISE or (used and not length)):
         refuse(indices, axis, length)
-    return plain
+    return findings

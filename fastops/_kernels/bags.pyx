@@ -18,7 +18,7 @@ cnp.import_array()
 
 cdef enum:
     CHUNK = 1024  # row addresses listed at a time
-    GROUP = 16  # rows added in one pass, while the next as many are prefetched
+    GROUP = 32  # rows added in one pass, while the next as many are prefetched
     COLUMNS = 1024  # items of a row that are summed at a time
     DIGIT_BITS = 11  # a radix pass's counters fit L1
 
@@ -63,7 +63,7 @@ cdef void _list_rows(Bags* job, Listing* listing, idx begin, idx column) noexcep
 cdef void _sum_columns(Bags* job, Span bags, idx first, idx items) noexcept nogil:
     cdef double partial[COLUMNS]
     cdef idx column = first * size_of(job.kind), bag, at, end
-    cdef idx group = GROUP if items * size_of(job.kind) > 4 * LINE else CHUNK
+    cdef idx group = GROUP if items * size_of(job.kind) > 8 * LINE else CHUNK
     cdef Sum terms = Sum(job.kind, items, NULL, 0, NULL, NULL, False, False, False, 0)
     cdef Listing listing
     cdef char* dst

@@ -1,6 +1,7 @@
 """The one border rule, which pads, windows, patches and their adjoints share."""
 
-from fastops._kernels.table cimport MAX_LOOPS, Hints
+from fastops._kernels.shuffle cimport Shuffle
+from fastops._kernels.table cimport MAX_LOOPS, Hints, Loop
 from fastops._kernels.vector cimport idx
 
 cdef enum:  # in the order of fastops._core.borders.MODES
@@ -25,6 +26,8 @@ ctypedef struct Bordered:
     idx length[MAX_LOOPS]
     idx stride[MAX_LOOPS]
     int place[MAX_LOOPS]  # each axis's number in the caller's array
+    void* cell  # a Shuffle that makes the first `cell_axes` axes of every box, or NULL
+    int cell_axes
 
 # The part of it to read, and where to put that.
 ctypedef struct Box:
@@ -60,6 +63,9 @@ cdef inline Run border_run(idx at, idx left, idx length, int mode) noexcept nogi
     return Run(period - phase - (mode == SYMMETRIC), -1, min(left, period - phase))
 
 
+cdef Shuffle plan_cell(const Bordered* array, const Box* box, int axes, Loop repeat)
+cdef Shuffle plan_rows(Bordered* array, const Box* box, int axes)
+cdef void repeat_fill(char* line, const char* fill, idx item) noexcept nogil
 cdef void read_box(
     char* dst, const char* src, const Bordered* array, const Box* box, Hints hints
 ) noexcept nogil

@@ -4,14 +4,87 @@ Each axis of the box falls into a few runs: before, inside and after. Every comb
 runs is a plain strided copy or a fill, so no element is tested and each is written once.
 """
 
+from libc.string cimport memcpy
+
+from fastops._kernels.grid cimport join_loops
 from fastops._kernels.mover cimport move_loops
-from fastops._kernels.table cimport Loop
+from fastops._kernels.shuffle cimport FILLED, TABLE_BYTES, plan_shuffle
+from fastops._kernels.table cimport knob, leaves
+from fastops._kernels.vector cimport LINE
+
+cdef enum:
+    SHORT_ROW = 1024  # bytes up to which a table beats separate passes over the borders
+
+cdef double REGIONS_COST = 0.25  # cycles a byte of those passes on small planes
 
 ctypedef struct Reading:
     const Bordered* array
     const Box* box
     Hints hints
+    int cell_axes  # made by the table
+    char fill[LINE]
     Loop loops[MAX_LOOPS]
+
+
+cdef Shuffle plan_cell(const Bordered* array, const Box* box, int axes, Loop repeat):
+    """Build a table for the first axes of a box, if they are small and dense in the target."""
+    cdef idx item = array.item, items = 1, at, k
+    cdef idx cell[TABLE_BYTES]
+    cdef Run run
+    cdef int axis
+    if item > 16 or item & (item - 1):
+        return None
+    cell[0] = 0
+    for axis in range(axes):
+        if box.stride[axis] != items * item or box.extent[axis] > TABLE_BYTES // (items * item):
+            return None
+        for at in range(box.extent[axis] - 1, -1, -1):
+            run = border_run(box.origin[axis] + at, 1, array.length[axis], array.mode)
+            for k in range(items):
+                if cell[k] == FILLED or not 0 <= run.index < array.length[axis]:
+                    cell[at * items + k] = FILLED
+                else:
+                    cell[at * items + k] = cell[k] + run.index * array.stride[axis]
+        items *= box.extent[axis]
+    return plan_shuffle(cell, items, item, repeat, REGIONS_COST)
+
+
+cdef Shuffle plan_rows(Bordered* array, const Box* box, int axes):
+    """Give the array a table for short padded rows. Every box has these first `axes` axes."""
+    cdef idx size = array.item
+    cdef Shuffle table = None
+    cdef bint padded = False
+    cdef int axis
+    for axis in range(min(axes, array.ndim - 1)):
+        size *= box.extent[axis]
+        padded |= box.origin[axis] != 0 or box.extent[axis] != array.length[axis]
+        if size > SHORT_ROW:
+            break
+        if padded:
+            table = plan_cell(array, box, axis + 1, Loop(1, 0, 0))
+        if table is not None:
+            array.cell, array.cell_axes = <void*>table, axis + 1
+            break
+    return table
+
+
+cdef void repeat_fill(char* line, const char* fill, idx item) noexcept nogil:
+    memcpy(line, fill, item)
+    while item < LINE:
+        memcpy(line + item, line, item)
+        item *= 2
+
+
+cdef void _shuffle_cells(
+    Reading* job, char* dst, const char* src, const Loop* loops, int ndim
+) noexcept nogil:
+    cdef idx i
+    if ndim <= 2:
+        (<Shuffle>job.array.cell).run(dst, src, loops, job.fill, &job.hints)
+        return
+    cdef Loop outer = loops[ndim - 1]
+    for i in range(outer.count):
+        _shuffle_cells(job, dst + i * outer.dst, src + i * outer.src, loops, ndim - 1)
 
 
 cdef void _copy_region(Reading* job, int axis, char* dst, const char* src, bint flat) noexcept nogil:
@@ -64,11 +137,15 @@ cdef void _read(Reading* job, int axis, char* dst, const char* src, const char* 
     cdef const Bordered* array = job.array
     cdef const Box* box = job.box
     cdef idx origin, extent, first, last
-    while axis >= 0 and 0 <= box.origin[axis] <= array.length[axis] - box.extent[axis]:
+    cdef Loop joined[MAX_LOOPS]
+    while axis >= job.cell_axes and 0 <= box.origin[axis] <= array.length[axis] - box.extent[axis]:
         job.loops[axis] = Loop(box.extent[axis], array.stride[axis], box.stride[axis])
         src += box.origin[axis] * array.stride[axis]
         axis -= 1
-    if axis < 0 and fill:
+    if 0 <= axis < job.cell_axes:
+        axis = join_loops(joined, job.loops + job.cell_axes, array.ndim - job.cell_axes)
+        _shuffle_cells(job, dst, src, joined, axis)
+    elif axis < 0 and fill:
         _copy_region(job, 0, dst, fill, True)
     elif axis < 0:
         move_loops(dst, src, array.item, job.loops, array.ndim, job.hints)
@@ -86,5 +163,8 @@ cdef void read_box(
     char* dst, const char* src, const Bordered* array, const Box* box, Hints hints
 ) noexcept nogil:
     cdef Reading job
-    job.array, job.box, job.hints = array, box, hints
+    job.array, job.box, job.hints, job.cell_axes = array, box, hints, 0
+    if array.cell and not box.fill_per_side:
+        job.cell_axes, job.hints.stream = array.cell_axes, False
+        repeat_fill(job.fill, box.fills, array.item)
     _read(&job, array.ndim - 1, dst, src, NULL)

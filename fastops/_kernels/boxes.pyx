@@ -8,17 +8,20 @@ cimport cython
 cimport numpy as cnp
 from libc.string cimport memcpy
 
-from fastops._kernels.border cimport Bordered, Box, Run, border_run, read_box
+from fastops._kernels.border cimport Bordered, Box, plan_cell, plan_rows, read_box, repeat_fill
 from fastops._kernels.grid cimport Grid, advance, block_items, blocks_in, dot, grow, seek
-from fastops._kernels.shuffle cimport FILLED, TABLE_BYTES, Shuffle, plan_shuffle
-from fastops._kernels.table cimport MAX_LOOPS, Hints, Loop, far_bytes, knob, stream_bytes
-from fastops._kernels.vector cimport LINE, idx, magnitude
+from fastops._kernels.mover cimport STREAMED_ROW, move_bytes
+from fastops._kernels.shuffle cimport Shuffle
+from fastops._kernels.table cimport MAX_LOOPS, Hints, Loop, knob, stream_bytes
+from fastops._kernels.vector cimport LINE, idx, prefetch
 from fastops._runtime.team cimport Demand, Span, launch, share
 
 cnp.import_array()
 
 cdef enum:
-    BLOCK_BYTES = 16384  # the borders' passes find the block's lines still in L1
+    BLOCK_BYTES = 65536  # spreads the cost of walking the regions; the borders find it in L2
+    STAGED_BYTES = 8192
+    TABLE_WORTHY = 32768  # bytes
     CELL_REPEATS = 16  # fewer do not repay a table
 
 ctypedef struct Call:
@@ -46,6 +49,9 @@ cdef class Boxes:
     cdef idx box_stride
     cdef idx box_bytes
     cdef idx blocks
+    cdef idx stage_bytes  # if not 0, blocks are made in scratch and streamed from there
+    cdef idx dense[MAX_LOOPS]  # their strides there
+    cdef Shuffle rows
     cdef Shuffle cells
     cdef Loop repeat
 
@@ -53,7 +59,7 @@ cdef class Boxes:
         """Each axis is (length, stride, origin, extent, target stride, column)."""
         cdef int n = 0, k
         cdef idx length, stride, origin, extent, to
-        cdef bint whole, inner_whole = False
+        cdef bint whole, inner_whole = False, first_whole = False
         self.array.mode, self.array.item = mode, item
         self.box_stride, self.box_bytes = box_stride, item
         for _, place in sorted([(abs(axis[4]), -k) for k, axis in enumerate(axes)]):
@@ -74,38 +80,37 @@ cdef class Boxes:
             self.array.length[n], self.array.stride[n], self.array.place[n] = length, stride, -place
             self.origin[n], self.stride[n], self.column[n] = origin, to, column
             self.grid.count[n], self.grid.extent[n] = extent, 1
-            inner_whole = whole
+            inner_whole, first_whole = whole, first_whole if n else whole
             n += 1
         self.array.ndim = self.grid.ndim = n
-        cdef idx budget = max(1, (knob[0] or BLOCK_BYTES) // item)
+        cdef bint staging = (
+            2 * self.box_bytes > stream_bytes and not self.columns and n > 1 and not knob[10]
+            and self.grid.count[0] * item * (self.grid.count[1] if first_whole else 1) < STREAMED_ROW
+        )
+        cdef idx budget = max(1, (knob[0] or (STAGED_BYTES if staging else BLOCK_BYTES)) // item)
         grow(&self.grid, self.stride, max(1, 2 * LINE // item), budget)
         grow(&self.grid, self.array.stride, max(1, LINE // item), budget)
         grow(&self.grid, self.stride, budget, budget)
         self.blocks = blocks_in(&self.grid)
-        if inner_whole and not self.columns and self.grid.count[n - 1] >= CELL_REPEATS:
-            self._plan_cells()
+        for k in range(n):
+            self.dense[k] = self.dense[k - 1] * self.grid.extent[k - 1] if k else item
+            staging &= self.grid.extent[k] == 1 or self.dense[k] == self.stride[k]
+        if staging:
+            self.stage_bytes = block_items(&self.grid) * item
+        if not self.columns and self.box_bytes >= TABLE_WORTHY:
+            self._plan_tables(inner_whole)
 
-    cdef void _plan_cells(self):
-        cdef int outer = self.grid.ndim - 1, axis
-        cdef idx item = self.array.item, items = 1, at, k
-        cdef idx cell[TABLE_BYTES]
-        cdef Run run
-        if item > 16 or item & (item - 1) or self.box_bytes < 4 * TABLE_BYTES:
-            return
-        cell[0] = 0
-        for axis in range(outer):
-            if self.stride[axis] != items * item or items * item * self.grid.count[axis] > TABLE_BYTES:
-                return
-            for at in range(self.grid.count[axis] - 1, -1, -1):
-                run = border_run(self.origin[axis] + at, 1, self.array.length[axis], self.array.mode)
-                for k in range(items):
-                    if cell[k] == FILLED or not 0 <= run.index < self.array.length[axis]:
-                        cell[at * items + k] = FILLED
-                    else:
-                        cell[at * items + k] = cell[k] + run.index * self.array.stride[axis]
-            items *= self.grid.count[axis]
-        self.repeat = Loop(self.grid.count[outer], self.array.stride[outer], self.stride[outer])
-        self.cells = plan_shuffle(cell, items, item, self.repeat, 0.25)
+    cdef void _plan_tables(self, bint outer_whole):
+        cdef int outer = self.grid.ndim - 1, uncut = 0
+        cdef Box box
+        box.origin, box.extent, box.stride = self.origin, self.grid.count, self.stride
+        if outer_whole and self.grid.count[outer] >= CELL_REPEATS:
+            self.repeat = Loop(self.grid.count[outer], self.array.stride[outer], self.stride[outer])
+            self.cells = plan_cell(&self.array, &box, outer, self.repeat)
+        if self.cells is None:
+            while uncut < outer and self.grid.extent[uncut] == self.grid.count[uncut]:
+                uncut += 1
+            self.rows = plan_rows(&self.array, &box, uncut)
 
     def run(self, cnp.ndarray target, cnp.ndarray source, cnp.ndarray fills, cnp.ndarray origins=None):
         """Write `target`. `fills` is one item, or two per axis; `origins` is dense intp."""
@@ -114,7 +119,7 @@ cdef class Boxes:
         cdef Call call = Call(
             <void*>self, cnp.PyArray_BYTES(target), cnp.PyArray_BYTES(source),
             cnp.PyArray_BYTES(fills), cnp.PyArray_NDIM(fills) > 0,
-            NULL, boxes * self.blocks, traffic > stream_bytes, traffic > far_bytes,
+            NULL, boxes * self.blocks, traffic > stream_bytes, traffic > stream_bytes,
         )
         if origins is not None:
             call.origins = <const idx*>cnp.PyArray_DATA(origins)
@@ -122,27 +127,28 @@ cdef class Boxes:
             call.units = self.repeat.count // self.cells.cells
             launch(_shuffle_cells, &call, Demand(traffic, 0, call.units, False))
         else:
-            launch(_read_blocks, &call, Demand(traffic, 0, call.units, False))
+            launch(_read_blocks, &call, Demand(traffic, self.stage_bytes, call.units, False))
 
     cdef void _shuffle(self, const Call* call, Span span) noexcept nogil:
-        cdef idx first = span.begin * self.cells.cells, at
+        cdef idx first = span.begin * self.cells.cells
         cdef Loop repeat = self.repeat
         cdef char* dst = call.target + first * repeat.dst
+        cdef Loop loops[2]
         cdef char fill[LINE]
         cdef Hints hints = Hints(False, 0, 0)
         hints.stream = (
             call.stream and self.cells.lined and <idx>dst % LINE == 0
             and repeat.dst * repeat.count == self.box_bytes
         )
-        if call.far and not knob[4]:
+        if call.far:
             hints.src_ahead = 8 * self.cells.cells * repeat.src
             hints.dst_ahead = 0 if hints.stream else 8 * self.cells.cells * repeat.dst
-        for at in range(LINE // self.array.item):
-            memcpy(fill + at * self.array.item, call.fills, self.array.item)
+        repeat_fill(fill, call.fills, self.array.item)
         repeat.count = (repeat.count if span.end == call.units else span.end * self.cells.cells) - first
-        self.cells.run(dst, call.source + first * repeat.src, repeat, fill, &hints)
+        loops[0], loops[1] = repeat, Loop(1, 0, 0)
+        self.cells.run(dst, call.source + first * repeat.src, loops, fill, &hints)
 
-    cdef void _read(self, const Call* call, Span span) noexcept nogil:
+    cdef void _read(self, const Call* call, Span span, char* scratch) noexcept nogil:
         cdef int ndim = self.grid.ndim, axis
         cdef idx number = span.begin // self.blocks, block = span.begin % self.blocks, _unit
         cdef idx start[MAX_LOOPS]
@@ -163,7 +169,15 @@ cdef class Boxes:
             if call.far:
                 hints.src_ahead = 0 if knob[4] else dot(start, self.array.stride, ndim) - at
                 hints.dst_ahead = 0 if knob[6] else dot(start, self.stride, ndim) - to
-            read_box(call.target + number * self.box_stride + to, call.source, &self.array, &box, hints)
+            if self.stage_bytes:
+                at = self.array.item
+                for axis in range(ndim):
+                    at *= box.extent[axis]
+                prefetch(call.target + to + at - 1)
+                read_box(scratch, call.source, &self.array, &box, Hints(False, hints.src_ahead, 0))
+                move_bytes(call.target + to, scratch, at, True)
+            else:
+                read_box(call.target + number * self.box_stride + to, call.source, &self.array, &box, hints)
             block += 1
             if block == self.blocks:
                 number, block = number + 1, 0
@@ -176,4 +190,4 @@ cdef void _shuffle_cells(void* context, idx part, idx parts, char* scratch) noex
 
 cdef void _read_blocks(void* context, idx part, idx parts, char* scratch) noexcept nogil:
     cdef const Call* call = <const Call*>context
-    (<Boxes>call.plan)._read(call, share(call.units, part, parts))
+    (<Boxes>call.plan)._read(call, share(call.units, part, parts), scratch)

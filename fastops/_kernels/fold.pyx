@@ -18,14 +18,14 @@ cimport numpy as cnp
 from fastops._kernels.border cimport CONSTANT, Run, border_run
 from fastops._kernels.grid cimport Grid, advance, block_items, blocks_in, dot, join_loops, seek
 from fastops._kernels.mover cimport Mover, clear_bytes, move_loops, plan_mover
-from fastops._kernels.table cimport MAX_LOOPS, NEAREST, Hints, Loop, far_bytes, knob, leaves
+from fastops._kernels.table cimport MAX_LOOPS, NEAREST, Hints, Loop, knob, leaves, stream_bytes
 from fastops._kernels.vector cimport LINE, ceil_div, idx, round_up, size_of, sum_kind
 from fastops._runtime.team cimport Demand, Span, launch, share
 
 cnp.import_array()
 
 cdef enum:
-    BLOCK_BYTES = 16384  # the sums stay in L1 while the windows stream past
+    BLOCK_BYTES = 32768  # the sums stay in L1 while the windows stream past
     STAGE_BYTES = 262144  # half of a small L2
     LONG_ROW = 48  # bytes from which adding rows in place beats a transposition
 
@@ -115,6 +115,7 @@ cdef class Fold:
     cdef int inner  # the last axis with a kernel or a stride
     cdef idx phases
     cdef idx phase_bytes
+    cdef bint copies  # no axis has a kernel, so the inside is copied instead of added to zeros
     cdef bint in_place  # the sums are kept in the target
     cdef Mover stage
     cdef Mover interleave
@@ -130,6 +131,7 @@ cdef class Fold:
         cdef Axis* axis
         cdef int k = 0
         self.kind, self.mode, self.inner = kind, mode, -1
+        self.copies = kind == sum_kind(kind)
         cdef idx read = size_of(kind), written = size_of(kind)
         for values in reversed(axes):
             if values[0] == values[4] == values[5] == 1 and values[2] == 0:
@@ -142,6 +144,7 @@ cdef class Fold:
             ) = values
             axis.padded = self.grid.count[k] + axis.before + after
             axis.sparse = axis.padded // 4 > axis.positions * axis.kernel + self.grid.count[k]
+            self.copies &= axis.positions == axis.padded
             read *= axis.positions * axis.kernel
             written *= self.grid.count[k]
             if self.inner < 0 and (axis.kernel > 1 or axis.stride > 1):
@@ -333,9 +336,11 @@ cdef class Fold:
                 )
             position -= run
 
-    cdef void _add_regions(self, Block* block, int k, bint staged, bint flat) noexcept nogil:
+    cdef void _add_regions(self, Block* block, int k, bint staged, bint flat, bint inside) noexcept nogil:
         """Choose each run of axis `k` that maps into the block."""
         if k < 0:
+            if inside and self.copies:
+                return
             block.staged, block.flat = staged, flat
             self._add(block, self.grid.ndim - 1, block.sums, block.windows[staged])
             return
@@ -365,6 +370,7 @@ cdef class Fold:
                     staged and block.first_staged[k] <= positions.begin
                     and positions.end <= block.first_staged[k] + axis.staged,
                     flat or (run.step == 0 and run.count > 1),
+                    inside and at == run.index + axis.before,
                 )
             at += run.count
 
@@ -380,12 +386,27 @@ cdef class Fold:
             offset += first[k] * axis.position_bytes[0]
         return offset
 
+    cdef void _copy_inside(self, const Block* block, const idx* following) noexcept nogil:
+        cdef Loop loops[MAX_LOOPS]
+        cdef const char* inside = block.windows[0]
+        cdef Hints hints = Hints(False, 0, 0)
+        cdef const Axis* axis
+        cdef int k
+        for k in range(self.grid.ndim):
+            axis = self.axes + k
+            loops[k] = Loop(block.extent[k], axis.position_bytes[0], axis.sum_bytes)
+            inside += (block.start[k] + axis.before) * axis.position_bytes[0]
+            if self.traffic > stream_bytes:
+                hints.src_ahead += (following[k] - block.start[k]) * axis.position_bytes[0]
+                hints.dst_ahead += (following[k] - block.start[k]) * self.stride[k] * self.in_place
+        move_loops(block.sums, inside, size_of(self.kind), loops, self.grid.ndim, hints)
+
     cdef void _fold(self, const Call* call, Span span, char* scratch) noexcept nogil:
         cdef int ndim = self.grid.ndim, k
         cdef idx item = size_of(self.kind), wide = size_of(sum_kind(self.kind)), _number, offset
         cdef idx following[MAX_LOOPS]
         cdef Loop loops[MAX_LOOPS]
-        cdef Hints hints = Hints(False, 0, 0), none = hints
+        cdef Hints none = Hints(False, 0, 0)
         cdef long long zero = 0
         cdef char* sums
         cdef char* spare
@@ -401,21 +422,20 @@ cdef class Fold:
                 block.extent[k] = min(self.grid.extent[k], self.grid.count[k] - block.start[k])
                 loops[k] = Loop(block.extent[k], 0, self.stride[k])
             if self.stage is not None:
-                hints.src_ahead = self._place_stage(following, block.first_staged)
                 offset = self._place_stage(block.start, block.first_staged)
-                hints.src_ahead = knob[7] or hints.src_ahead - offset if self.traffic > far_bytes and not knob[4] else 0
-                self.stage.run(<char*>block.windows[1], call.windows + offset, hints)
+                self.stage.run(<char*>block.windows[1], call.windows + offset, &none)
             sums, spare = scratch, scratch + self.sum_bytes
-            if self.in_place:
-                block.sums = dst
+            block.sums = dst if self.in_place else sums
+            if self.copies:
+                self._copy_inside(&block, following)
+            elif self.in_place:
                 move_loops(dst, <char*>&zero, item, loops, ndim, none)
             else:
-                block.sums = sums
                 clear_bytes(sums, self.sum_bytes, False)
-            self._add_regions(&block, ndim - 1, self.stage is not None, False)
+            self._add_regions(&block, ndim - 1, self.stage is not None, False, True)
             if not self.in_place:
                 if self.phases > 1:
-                    self.interleave.run(spare, sums, none)
+                    self.interleave.run(spare, sums, &none)
                     sums, spare = spare, sums
                 if wide != item:
                     leaves.cast(spare, self.kind, sums, sum_kind(self.kind), self.sum_bytes // wide, NEAREST)

@@ -14,7 +14,8 @@ cimport numpy as cnp
 from fastops._kernels.grid cimport Grid, advance, dot, seek
 from fastops._kernels.mover cimport Mover, clear_bytes, plan_mover
 from fastops._kernels.table cimport (
-    MAX_LOOPS, RAISE, Hints, Lookup, Loop, Owner, far_bytes, knob, leaves, owns, stream_bytes,
+    DESCENDS, MAX_LOOPS, NEGATIVE, OUTSIDE, Hints, Lookup, Loop, Owner, far_bytes, knob, leaves,
+    owns, stream_bytes,
 )
 from fastops._kernels.vector cimport (
     I32, I64, LINE, ceil_div, idx, magnitude, size_of, sum_kind,
@@ -28,6 +29,7 @@ cdef enum:
     ACROSS_CHUNK = 256  # when the list's rows are shared by all tables, and must stay in L1
     GROUP_BYTES = 131072  # of tables that share one resolved chunk
     COLUMN_BYTES = 1024  # the least of a row worth a thread
+    PREFETCH_BYTES = 12288  # in flight: what hides the memory's latency and still fits L1
     SAMPLES = 64
     GATHER = -1  # in place of the kind of items to add
 
@@ -49,6 +51,7 @@ ctypedef struct Job:
     idx table_count
     void* mover  # copies a row that is not contiguous
     bint by_owner
+    bint ascending  # so equal indices are neighbours
 
 ctypedef struct Range:
     const char* indices
@@ -57,9 +60,11 @@ ctypedef struct Range:
     idx length
     bint negative
     bint outside
+    bint descends
 
 
 cdef inline idx _pick(Job* job, char* rows, char* listed, Lookup* lookup) noexcept nogil:
+    cdef Hints hints = Hints(False, 0, 0)
     cdef idx table, i
     cdef const idx* chosen = <const idx*>lookup.indices
     if job.kind != GATHER:
@@ -68,10 +73,10 @@ cdef inline idx _pick(Job* job, char* rows, char* listed, Lookup* lookup) noexce
         return leaves.take(listed, rows, lookup)
     for table in range(lookup.outer.count):
         for i in range(lookup.count):
+            hints.src_ahead = (chosen[min(i + 4, lookup.count - 1)] - chosen[i]) * lookup.table_stride
             (<Mover>job.mover).run(
                 listed + table * lookup.outer.dst + i * lookup.list_stride,
-                rows + table * lookup.outer.src + chosen[i] * lookup.table_stride,
-                Hints(False, (chosen[min(i + 4, lookup.count - 1)] - chosen[i]) * lookup.table_stride, 0),
+                rows + table * lookup.outer.src + chosen[i] * lookup.table_stride, &hints,
             )
         chosen += lookup.index_step // <idx>sizeof(idx)
     return lookup.count
@@ -133,6 +138,27 @@ cdef Owner _owner(const Job* job, idx part, idx parts) noexcept nogil:
     return Owner(shift, hashes.begin, hashes.end - hashes.begin)
 
 
+cdef idx _row_at(const Job* job, idx position) noexcept nogil:
+    cdef idx row
+    leaves.resolve(
+        &row, job.indices + position * size_of(job.index_kind), job.index_kind, 1,
+        job.lookup.length, job.mode,
+    )
+    return row
+
+
+cdef idx _start_of_run(const Job* job, idx position) noexcept nogil:
+    """Among ascending indices, find the first that equals the one at `position`."""
+    cdef idx low = 0, high = position, middle
+    while low < high < job.lookup.count:
+        middle = (low + high) // 2
+        if _row_at(job, middle) < _row_at(job, position):
+            low = middle + 1
+        else:
+            high = middle
+    return high
+
+
 cdef void _work(void* context, idx part, idx parts, char* scratch) noexcept nogil:
     cdef Job* job = <Job*>context
     cdef Lookup lookup = job.lookup
@@ -147,7 +173,7 @@ cdef void _work(void* context, idx part, idx parts, char* scratch) noexcept nogi
     # How the work would fall each way, with a handicap for the ways that lose locality.
     cdef double by_table = _slowest(job.table_count, parts)
     cdef double by_column = 1.2 * _slowest(columns, parts)
-    cdef double by_index = 1.1 * _slowest(lookup.count, parts) if job.kind == GATHER else 2
+    cdef double by_index = 1.1 * _slowest(lookup.count, parts) if job.kind == GATHER or job.ascending else 2
     if job.list_stride[0] < lookup.list_stride and job.grid.count[0] > 1:
         by_table *= 1.5
     if job.by_owner:
@@ -166,10 +192,12 @@ cdef void _work(void* context, idx part, idx parts, char* scratch) noexcept nogi
         owner, owning = _owner(job, part, parts), &owner
     else:
         span = share(lookup.count, part, parts)
+        if job.ascending:
+            span = Span(_start_of_run(job, span.begin), _start_of_run(job, span.end))
         lookup.count = span.end - span.begin
         listed += span.begin * lookup.list_stride
         indices += span.begin * size_of(job.index_kind)
-    while tables.begin < tables.end and lookup.count:
+    while tables.begin < tables.end and lookup.count > 0:
         seek(&job.grid, start, tables.begin)
         lookup.outer.count = min(job.grid.count[0] - start[0], tables.end - tables.begin)
         _visit(
@@ -215,7 +243,7 @@ cdef object _describe(
     job.tables, job.list = cnp.PyArray_BYTES(tables), cnp.PyArray_BYTES(listed)
     job.indices, job.index_kind = cnp.PyArray_BYTES(indices), index_kind
     job.kind, job.mode, job.direct = kind, mode, index_kind == I32 or index_kind == I64
-    job.failed = job.by_owner = False
+    job.failed = job.by_owner = job.ascending = False
     job.grid.ndim, job.table_count, job.mover = 0, 1, NULL
     for k in range(batch_dims, cnp.PyArray_NDIM(indices)):
         count *= cnp.PyArray_DIM(indices, k)
@@ -254,7 +282,7 @@ cdef object _describe(
     cdef idx table_bytes = shape[axis] * magnitude(strides[axis])
     lookup.ahead = lookup.sweep = 0
     if table_bytes > far_bytes * (knob[1] or 1):
-        lookup.ahead = knob[0] or (64 if row <= 16 else 16 if row <= 256 else 4)
+        lookup.ahead = knob[0] or min(max(PREFETCH_BYTES // max(row, LINE), 8), 192)
     elif job.table_count * table_bytes > far_bytes and 1024 <= table_bytes <= LINE * count:
         lookup.sweep = 0 if knob[4] else ceil_div(table_bytes, count)
     return mover
@@ -291,56 +319,59 @@ def gather(
 cdef bint _spread(const Job* job) noexcept:
     """Tell from a sample whether the indices are spread over enough rows to share them out."""
     cdef Owner half = _owner(job, 0, 2)
-    cdef idx step = job.lookup.count // SAMPLES * size_of(job.index_kind), row, i, first = 0
+    cdef idx i, first = 0
     for i in range(SAMPLES):
-        leaves.resolve(&row, job.indices + i * step, job.index_kind, 1, job.lookup.length, job.mode)
-        first += owns(half, row)
+        first += owns(half, _row_at(job, i * (job.lookup.count // SAMPLES)))
     return SAMPLES // 5 <= first <= SAMPLES - SAMPLES // 5
 
 
 def scatter(
     cnp.ndarray target, cnp.ndarray values, int kind, bint one_row, cnp.ndarray indices,
-    int index_kind, bint in_range, int axis, int batch_dims, int mode,
+    int index_kind, int findings, int axis, int batch_dims, int mode,
 ):
     """Add non-empty `values`, of `kind`, to a target of their sum's kind.
 
-    With `one_row`, `values` lacks the indices' axes. `in_range`: all lie in [0, length).
+    With `one_row`, `values` lacks the indices' axes. `findings` are `survey`'s.
     """
     cdef Job job
     _describe(&job, target, values, indices, index_kind, axis, batch_dims, mode, kind, one_row)
-    job.direct &= in_range
+    job.direct &= not findings & (NEGATIVE | OUTSIDE)
     cdef idx row = job.lookup.row_bytes, traffic = _traffic(&job)
     cdef idx units = max(job.table_count, row // COLUMN_BYTES)
     # Each owner scans every index, which pays only if a row costs far more than that.
     cdef idx owners = max(row, 4 * LINE if job.lookup.ahead else 0) * job.table_count // (knob[2] or 16)
-    if owners > units and job.lookup.count >= 4 * SAMPLES and _spread(&job):
+    if not findings:
+        job.ascending, units = True, max(units, job.lookup.count)
+        if job.lookup.length * magnitude(job.lookup.table_stride) < LINE * job.lookup.count:
+            job.lookup.ahead = 0  # The walk is dense enough for the hardware to prefetch.
+    elif owners > units and job.lookup.count >= 4 * SAMPLES and _spread(&job):
         job.by_owner, units = True, owners
     launch(_work, &job, Demand(traffic, _scratch(&job), units, True))
 
 
-cdef void _check(void* context, idx part, idx parts, char* scratch) noexcept nogil:
+cdef void _survey(void* context, idx part, idx parts, char* scratch) noexcept nogil:
     cdef Range* job = <Range*>context
     cdef Span span = share(job.count, part, parts)
-    cdef const char* indices
-    cdef idx count
-    while span.begin < span.end:
-        indices = job.indices + span.begin * size_of(job.kind)
-        count = min(4 * CHUNK, span.end - span.begin)
-        if not leaves.inside(indices, job.kind, count, 0, job.length):
-            job.negative = True
-            if not leaves.inside(indices, job.kind, count, -job.length, job.length):
-                job.outside = True
-                return
-        span.begin += count
-
-
-def check(cnp.ndarray indices, int index_kind, idx length):
-    """Tell whether all indices lie in [-length, length), and whether all lie in [0, length)."""
-    cdef Range job = Range(
-        cnp.PyArray_BYTES(indices), index_kind, cnp.PyArray_SIZE(indices), length, False, False
+    cdef idx first = max(span.begin - 1, 0)
+    cdef int found = leaves.survey(
+        job.indices + first * size_of(job.kind), job.kind, span.end - first, job.length
     )
-    launch(_check, &job, Demand(cnp.PyArray_NBYTES(indices), 0, job.count, False))
-    return not job.outside, not job.negative
+    if found & NEGATIVE:
+        job.negative = True
+    if found & OUTSIDE:
+        job.outside = True
+    if found & DESCENDS:
+        job.descends = True
+
+
+def survey(cnp.ndarray indices, int index_kind, idx length):
+    """Tell whether all indices lie in [-length, length), and what else `scatter` should know."""
+    cdef Range job = Range(
+        cnp.PyArray_BYTES(indices), index_kind, cnp.PyArray_SIZE(indices), length, 0, 0, 0
+    )
+    if job.count:
+        launch(_survey, &job, Demand(cnp.PyArray_NBYTES(indices), 0, job.count, False))
+    return not job.outside, NEGATIVE * job.negative + OUTSIDE * job.outside + DESCENDS * job.descends
 
 
 cdef void _clear(void* context, idx part, idx parts, char* scratch) noexcept nogil:
@@ -352,5 +383,5 @@ cdef void _clear(void* context, idx part, idx parts, char* scratch) noexcept nog
 
 def clear(cnp.ndarray array):
     """Zero a contiguous array."""
-    cdef Range job = Range(cnp.PyArray_BYTES(array), 0, cnp.PyArray_NBYTES(array), 0, False, False)
+    cdef Range job = Range(cnp.PyArray_BYTES(array), 0, cnp.PyArray_NBYTES(array), 0, 0, 0, 0)
     launch(_clear, &job, Demand(job.count, 0, job.count, False))

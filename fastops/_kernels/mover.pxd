@@ -2,6 +2,9 @@ from fastops._kernels.shuffle cimport Shuffle
 from fastops._kernels.table cimport MAX_LOOPS, Hints, Loop, Tile
 from fastops._kernels.vector cimport idx
 
+cdef enum:
+    STREAMED_ROW = 2048  # bytes from which the part lines at a row's ends no longer matter
+
 cdef class Mover:
     cdef int leaf
     cdef idx item
@@ -13,11 +16,12 @@ cdef class Mover:
     cdef object tile_rows
     cdef Shuffle shuffle
     cdef bint lined  # from an aligned start it writes whole cache lines, one after another
+    cdef bint crowded  # it writes more rows at once than one set of a cache holds
 
     cdef double _plan_tile(self, double cost_to_beat) except -1
     cdef int _plan_shuffle(self, const Loop* loops, int ndim, double cost_to_beat) except -1
     cdef void _walk(self, int loop, char* dst, const char* src, const Hints* hints) noexcept nogil
-    cdef void run(self, char* dst, const char* src, Hints hints) noexcept nogil
+    cdef void run(self, char* dst, const char* src, const Hints* wishes) noexcept nogil
 
 cdef Mover plan_mover(const Loop* loops, int ndim, idx item, idx total_bytes)
 cdef void move_loops(

@@ -12,7 +12,7 @@ shuffle  a table of permutes, if each target vector draws on a few source window
 
 from fastops._kernels.grid cimport join_loops, sort_by_stride
 from fastops._kernels.shuffle cimport TABLE_BYTES, cells_per_pass, plan_shuffle
-from fastops._kernels.table cimport knob, leaves
+from fastops._kernels.table cimport ANY_SOURCES, LONG_SOURCES, PACKED_SOURCES, knob, leaves
 from fastops._kernels.vector cimport LINE, ceil_div, magnitude, round_up
 
 cdef enum:
@@ -22,7 +22,6 @@ cdef enum:
 
 cdef enum:
     PLANNED_BYTES = 4096  # a smaller copy is over before a table is built
-    STREAMED_ROW = 2048  # from here the two part lines at a row's ends no longer matter
 
 cdef char[LINE] ZEROS
 
@@ -96,9 +95,41 @@ cdef double _items_cost(idx item, const Loop* loops) noexcept nogil:
     if piece == item and item <= 8 and loops[0].dst == item and count * item >= 2 * leaves.width:
         if loops[0].src == -item or not (loops[0].src or loops[1].src or loops[2].src):
             return 1.5 / leaves.width
-    if count < 4:
+    if count < 4 and item < 16:
         count = max(count, loops[1].count)
     return (ceil_div(item, piece) + 4.0 / count) / item
+
+
+cdef bint _adjacent(const Loop* group, int ndim, idx stride, idx row_bytes) noexcept nogil:
+    """Tell whether short rows follow each other without gaps, a whole vector at a time."""
+    return (
+        stride == row_bytes and row_bytes in (16, 32)
+        and (ndim == 1 or group[0].count * row_bytes % leaves.width == 0)
+    )
+
+
+cdef Tile _choose_tile(
+    idx item, idx rows, idx columns, bint src_adjacent, bint dst_adjacent
+) noexcept nogil:
+    cdef idx width = leaves.width, src_row = columns * item, dst_row = rows * item
+    cdef int lanes = min(width // 16, 4 if dst_row >= 64 else 2 if dst_row >= 32 else 1)
+    if src_row >= width and (dst_row >= width or (dst_adjacent and 16 * dst_row >= width * item)):
+        return Tile(item, LONG_SOURCES if width > 16 else ANY_SOURCES, lanes, rows, columns, NULL, NULL)
+    if dst_row >= width and src_adjacent and 16 * src_row >= width * item:
+        return Tile(item, PACKED_SOURCES, src_row // 16, rows, columns, NULL, NULL)
+    return Tile(item, ANY_SOURCES, lanes, rows, columns, NULL, NULL)
+
+
+cdef double _tile_cost(const Tile* tile) noexcept nogil:
+    """Estimate the cycles a byte, with the overlap of ragged tiles."""
+    cdef idx src_row = tile.columns * tile.item, dst_row = tile.rows * tile.item
+    cdef idx read = 16, written = 16 * tile.lanes
+    cdef double rounds = 4 if tile.item == 1 else 3 if tile.item == 2 else 2 if tile.item == 4 else 1
+    cdef double cost = 1.0 / 16 + (0.5 + 0.3 * rounds) / written
+    if tile.form != ANY_SOURCES:
+        cost = (2 + 0.3 * rounds) / leaves.width
+        read, written = (leaves.width, written) if tile.form == LONG_SOURCES else (written, leaves.width)
+    return cost * round_up(src_row, read) / src_row * round_up(dst_row, written) / dst_row
 
 
 cdef class Mover:
@@ -140,15 +171,11 @@ cdef class Mover:
         if min(rows, columns) * item < 16:
             return cost_to_beat
 
-        cdef idx row_bytes = rows * item, piece = leaves.width
-        while piece > row_bytes:
-            piece //= 2
-        cdef double waste = (
-            <double>round_up(row_bytes, 16) / row_bytes * round_up(columns * item, 16)
-            / (columns * item)
+        cdef Tile tile = _choose_tile(
+            item, rows, columns, _adjacent(down, n_down, down[0].src, columns * item),
+            _adjacent(across, n_across, across[0].dst, rows * item),
         )
-        cdef double rounds = 4 if item == 1 else 3 if item == 2 else 2 if item == 4 else 1
-        cdef double cost = waste * (0.6 / 16 + (0.5 + 0.3 * rounds) / piece)
+        cdef double cost = _tile_cost(&tile)
         if cost >= cost_to_beat:
             return cost_to_beat
         cdef bytearray storage = bytearray((rows + columns) * sizeof(idx))
@@ -156,17 +183,19 @@ cdef class Mover:
         _list_offsets(offsets, down, n_down, True)
         _list_offsets(offsets + rows, across, n_across, False)
         self.tile_rows = storage
-        self.tile = Tile(item, rows, columns, offsets, offsets + rows)
+        self.tile = tile
+        self.tile.src_rows, self.tile.dst_rows = offsets, offsets + rows
         self.leaf, self.ndim, self.loops = TILE, max(left, 1), rest
         self.src_offset, self.dst_offset = src_offset, dst_offset
         if not left:
             self.loops[0] = Loop(1, 0, 0)
+        self.crowded = item <= (knob[11] or 2) and across[0].dst % 1024 == 0
         # The processor combines the stores of only a few unfinished lines at a time.
-        if row_bytes >= LINE:
-            self.lined &= row_bytes % LINE == 0 and (piece == LINE or item >= 4)
+        if rows * item >= LINE:
+            self.lined &= rows * item % LINE == 0 and (leaves.width == LINE or item >= 4)
         else:
             self.lined &= (
-                row_bytes in (16, 32) and across[0].dst == row_bytes
+                rows * item in (16, 32) and across[0].dst == rows * item
                 and across[0].count * item % 16 == 0
             )
         return cost
@@ -177,7 +206,7 @@ cdef class Mover:
         cdef idx cell[TABLE_BYTES]
         cdef int inner = 0, loop
         cdef Loop repeat = loops[0]
-        if item >= 32 or repeat.dst != item:
+        if item >= max(leaves.width, 32) or repeat.dst != item:
             return 0
         while repeat.dst == items * item and items * item * repeat.count <= TABLE_BYTES:
             cells = cells_per_pass(items * item)
@@ -190,11 +219,12 @@ cdef class Mover:
         self.shuffle = plan_shuffle(cell, items, item, repeat, cost_to_beat)
         if self.shuffle is None:
             return 0
-        self.leaf, self.ndim = SHUFFLE, max(ndim - inner, 1)
+        self.crowded = False
+        self.leaf, self.ndim = SHUFFLE, max(ndim - inner, 2)
         self.src_offset = self.dst_offset = 0
         self.loops[0] = repeat
         for loop in range(1, self.ndim):
-            self.loops[loop] = loops[inner + loop]
+            self.loops[loop] = loops[inner + loop] if inner + loop < ndim else Loop(1, 0, 0)
         self.lined = self.shuffle.lined and _fills_lines(loops, ndim, item)
         for loop in range(1, self.ndim):
             self.lined &= self.loops[loop].dst % leaves.width == 0
@@ -203,19 +233,20 @@ cdef class Mover:
     cdef void _walk(self, int loop, char* dst, const char* src, const Hints* hints) noexcept nogil:
         cdef Loop outer = self.loops[loop]
         cdef idx i
-        if loop:
+        if loop > (self.leaf == SHUFFLE):
             for i in range(outer.count):
                 self._walk(loop - 1, dst + i * outer.dst, src + i * outer.src, hints)
         elif self.leaf == TILE:
             leaves.transpose(dst, src, &self.tile, &outer, hints)
         else:
-            self.shuffle.run(dst, src, outer, ZEROS, hints)
+            self.shuffle.run(dst, src, self.loops, ZEROS, hints)
 
-    cdef void run(self, char* dst, const char* src, Hints hints) noexcept nogil:
-        if self.leaf != ITEMS or self.item < STREAMED_ROW:
+    cdef void run(self, char* dst, const char* src, const Hints* wishes) noexcept nogil:
+        cdef Hints hints
+        hints.stream = wishes.stream
+        hints.src_ahead, hints.dst_ahead = wishes.src_ahead, wishes.dst_ahead
+        if self.leaf != ITEMS or self.item < 512:
             hints.stream &= self.lined and <idx>dst % LINE == 0
-        if hints.stream:
-            hints.dst_ahead = 0
         if self.leaf == ITEMS:
             _move_outer(dst, src, self.item, self.loops, self.ndim, &hints)
         else:

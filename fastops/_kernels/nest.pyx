@@ -14,8 +14,10 @@ from fastops._kernels.table cimport Loop, knob
 from fastops._kernels.vector cimport LINE, magnitude
 
 cdef enum:
-    BLOCK_BYTES = 16384  # source and target of a block fit any L1 together
-    STRAIGHT_BYTES = 65536  # for a block that no array revisits
+    MOVE_BYTES = 8192  # the next block is prefetched, and this is the best distance for that
+    STAGED_BYTES = 16384
+    COMPUTE_BYTES = 32768  # spreads the cost of fetching each operand
+    STRAIGHT_BYTES = 262144  # for a block that no array revisits
     ROW_ITEMS = 64  # for shorter rows, a pass through scratch costs less than the calls
 
 
@@ -58,21 +60,28 @@ cdef void _choose_block(Nest nest, list loops, int arrays, idx widest, idx sourc
     """Give the block whole cache lines of each array, then longer and longer runs."""
     cdef Grid* grid = &nest.grid
     cdef Operand target = nest.operands[0], operand
-    cdef idx budget = max(1, (knob[0] or BLOCK_BYTES) // widest), run
-    cdef int loop, k
+    cdef idx budget = MOVE_BYTES if nest.operation == MOVE else COMPUTE_BYTES, total = 1
+    cdef idx target_run = 2 * LINE, source_run = 16 * LINE
+    cdef bint straight = sources <= 8
+    cdef int loop
+    if nest.staged:
+        budget, target_run, source_run = STAGED_BYTES << (widest == 1), 8 * LINE, 2 * LINE
+    budget = max(1, (knob[0] or budget) // (widest if straight else 4 * widest))
     for loop in range(grid.ndim - 1, -1, -1):
+        total *= grid.count[loop]
         nest.ragged |= loops[loop][0] != loops[loop][1]
         grid.extent[loop] = grid.count[loop] if nest.ragged else 1
-    if sources > 8:
-        budget //= 4
-    for k in range(arrays):
-        operand = nest.operands[k]
+    for operand in nest.operands[:arrays]:
         grow(grid, operand.stride, max(1, LINE // operand.item), budget)
-    grow(grid, target.stride, max(1, (knob[1] or 256) // target.item), budget)
-    for k in range(1, arrays):
-        operand = nest.operands[k]
-        grow(grid, operand.stride, max(1, (knob[2] or 1024) // operand.item), budget)
+    grow(grid, target.stride, max(1, (knob[1] or target_run) // target.item), budget)
+    for operand in nest.operands[1:arrays]:
+        grow(grid, operand.stride, max(1, (knob[2] or source_run) // operand.item), budget)
     grow(grid, target.stride, budget, budget)
+    for operand in nest.operands[:arrays]:
+        straight &= _contiguous_items(nest, operand, operand.item) == block_items(grid)
+    if straight:
+        budget = max(budget, min(STRAIGHT_BYTES // widest, total // 256))
+        grow(grid, target.stride, budget, budget)
 
 
 cdef idx _contiguous_items(Nest nest, Operand operand, idx step) noexcept:
@@ -116,7 +125,7 @@ cdef void _plan_rows(Nest nest, list loops, int arrays):
     for k, operand in enumerate(nest.operands):
         stride = operand.stride
         step = operand.item if k < arrays or nest.per_item else 0
-        if (k and nest.ragged) or _contiguous_items(nest, operand, step) < nest.row_items:
+        if nest.staged or (k and nest.ragged) or _contiguous_items(nest, operand, step) < nest.row_items:
             for loop in range(nest.grid.ndim):
                 dense[loop] = dense[loop - 1] * nest.grid.extent[loop - 1] if loop else step
             if k:
@@ -137,16 +146,16 @@ cdef void _plan_rows(Nest nest, list loops, int arrays):
 
 
 cdef void _order_blocks(Nest nest) noexcept:
-    """Step first along the loop that has the nearest neighbours in the target or the source."""
+    """Step first along the loop that goes on reading, or for a staged copy writing, nearest."""
     cdef Operand target = nest.operands[0], source = nest.operands[1], operand
     cdef Grid before = nest.grid
     cdef idx distance[MAX_LOOPS]
     cdef int order[MAX_LOOPS]
     cdef int loop
     for loop in range(before.ndim):
-        distance[loop] = magnitude(source.stride[loop] if knob[3] == 1 else target.stride[loop]) * before.extent[loop]
-        if knob[3] == 2:
-            distance[loop] = min(distance[loop], magnitude(source.stride[loop]) * before.extent[loop])
+        distance[loop] = magnitude(source.stride[loop]) * before.extent[loop]
+        if nest.staged or not distance[loop]:
+            distance[loop] = magnitude(target.stride[loop]) * before.extent[loop]
     sort_by_stride(order, distance, before.ndim)
     for loop in range(before.ndim):
         nest.grid.count[loop] = before.count[order[loop]]
@@ -157,8 +166,30 @@ cdef void _order_blocks(Nest nest) noexcept:
             operand.stride[loop] = distance[order[loop]]
 
 
-cdef list plan_nests(int operation, offsets, loops, items, idx sources):
+cdef bint _needs_stage(Nest nest, int writes) noexcept:
+    """Tell whether a copy's scattered stores would be better made in scratch, then sent on.
+
+    That is so when they could not stream, or when many rows would contend for one cache set.
+    """
+    cdef Operand target = nest.operands[0]
+    cdef idx run = target.item
+    cdef int loop = 0
+    while loop < nest.grid.ndim and target.stride[loop] == run:
+        run, loop = run * nest.grid.extent[loop], loop + 1
+        if nest.grid.extent[loop - 1] < nest.grid.count[loop - 1] and run < 8 * LINE:
+            run = run // nest.grid.extent[loop - 1] * nest.grid.count[loop - 1]
+    if nest.ragged or nest.mover.item >= 8 * LINE or run < 8 * LINE or nest.blocks < 8:
+        return False
+    if writes != CACHED:
+        return writes == UNALIGNED or not nest.mover.lined
+    return nest.mover.crowded and not knob[10]
+
+
+cdef list plan_nests(
+    int operation, offsets, loops, items, idx sources, int writes, bint staged=False
+):
     """Plan one piece of a transfer. `items` has each array's item size."""
+    given = offsets, loops
     offsets = list(offsets)
     if any([not valid for _, valid, _ in loops]):
         loops = [(count, count, (strides[0], 0)) for count, _, strides in loops]
@@ -169,7 +200,7 @@ cdef list plan_nests(int operation, offsets, loops, items, idx sources):
     cdef Nest nest = Nest.__new__(Nest)
     cdef Operand operand, source
     cdef idx count, whole
-    nest.operation = operation
+    nest.operation, nest.staged = operation, staged
     nest.grid.ndim = len(simple)
     for k in range(len(items)):
         operand = Operand.__new__(Operand)
@@ -187,13 +218,15 @@ cdef list plan_nests(int operation, offsets, loops, items, idx sources):
         if whole < count:
             simple[loop] = (count - whole, count - whole, strides)
             rest = [offsets[k] + whole * strides[k] for k in range(len(items))]
-            nests += plan_nests(operation, rest, simple, items, sources)
+            nests += plan_nests(operation, rest, simple, items, sources, writes)
             simple[loop] = (whole, whole, strides)
             nest.grid.count[loop] = whole
     nest.blocks = blocks_in(&nest.grid)
-    if operation == MOVE or operation == CLEAR:
+    if operation == CLEAR or (operation == MOVE and not staged):
         operand, source = operands
         nest.mover = _block_mover(nest, simple, operand.stride, source.stride, operand.item)
+        if operation == MOVE and _needs_stage(nest, writes):
+            return plan_nests(MOVE, given[0], given[1], items, sources, writes, True)
     else:
         _plan_rows(nest, simple, arrays)
     _order_blocks(nest)

@@ -14,7 +14,7 @@ cdef class Shuffle:
     cdef double cost
 
     cdef void run(
-        self, char* dst, const char* src, Loop repeat, const char* fill, const Hints* hints
+        self, char* dst, const char* src, const Loop* two, const char* fill, const Hints* hints
     ) noexcept nogil
 
 cdef idx cells_per_pass(idx cell_bytes) noexcept nogil

@@ -21,20 +21,25 @@ cdef idx NO_SOURCE = <idx>1 << 62
 
 cdef class Shuffle:
     cdef void run(
-        self, char* dst, const char* src, Loop repeat, const char* fill, const Hints* hints
+        self, char* dst, const char* src, const Loop* two, const char* fill, const Hints* hints
     ) noexcept nogil:
-        """Make `repeat.count` cells, no fewer than `self.cells`."""
-        cdef Loop passes = Loop(
-            repeat.count // self.cells, repeat.src * self.cells, repeat.dst * self.cells
-        )
-        cdef idx last = repeat.count - self.cells
-        cdef Hints plain = Hints(False, hints.src_ahead, hints.dst_ahead)
-        self.leaf(dst, src, &self.program, &passes, fill, hints)
-        if passes.count * self.cells < repeat.count:
-            passes.count = 1
+        """Make cells over two loops; the first has no fewer steps than `self.cells`.
+
+        The leaf is quickest four passes at a time, so it gets the loop that suits that.
+        """
+        cdef idx count = two[0].count, last = count - self.cells, i
+        cdef Loop passes = Loop(count // self.cells, two[0].src * self.cells, two[0].dst * self.cells)
+        cdef const Loop* inner = &passes
+        cdef const Loop* outer = two + 1
+        cdef Hints plain
+        if passes.count < 12 and passes.count % 4 and outer.count > passes.count:
+            inner, outer = outer, inner
+        for i in range(outer.count):
+            self.leaf(dst + i * outer.dst, src + i * outer.src, &self.program, inner, fill, hints)
+        if passes.count * self.cells < count:
+            plain.stream, plain.src_ahead, plain.dst_ahead = False, 0, 0
             self.leaf(
-                dst + last * repeat.dst, src + last * repeat.src, &self.program, &passes, fill,
-                &plain,
+                dst + last * two[0].dst, src + last * two[0].src, &self.program, two + 1, fill, &plain
             )
 
 
@@ -53,7 +58,7 @@ cdef idx _pick_window(idx* sources, idx grains, idx grain, idx last, char* contr
     for at in range(grains):
         if sources[at] + grain <= start + leaves.window:
             for byte in range(grain):
-                control[at * grain + byte] = <char>(sources[at] - start + byte)
+                control[at * grain + byte] = <char>(leaves.picked + sources[at] - start + byte)
             sources[at] = NO_SOURCE
     return start
 
@@ -83,9 +88,10 @@ cdef Shuffle plan_shuffle(const idx* cell, idx items, idx item, Loop repeat, dou
         return None
     most = min(most, 8 * vectors)
     cdef Shuffle table = Shuffle.__new__(Shuffle)
-    cdef bytearray storage = bytearray(LINE + (most + 1) * (width + sizeof(Step)))
+    cdef bytearray storage = bytearray(LINE + (most + 1 + vectors) * (width + sizeof(Step)))
     cdef char* controls = <char*>round_up(<idx><char*>storage, LINE)
-    cdef Step* steps = <Step*>(controls + (most + 1) * width)
+    cdef Step* steps = <Step*>(controls + (most + 1 + vectors) * width)
+    cdef char* control = controls
 
     # A grain is the largest power of two that neither an item's nor a lane's edge cuts.
     cdef idx grain = min(item & -item, 16), per_lane = window // grain
@@ -99,19 +105,20 @@ cdef Shuffle plan_shuffle(const idx* cell, idx items, idx item, Loop repeat, dou
             sources[at] = NO_SOURCE
             if cell[index] != FILLED:
                 sources[at] = which * repeat.src + cell[index] + within
+            memset(control + at * grain, 0xff if cell[index] == FILLED else 0, grain)
             within += grain
             if within == item:
                 within, index = 0, index + 1
                 if index == items:
                     index, which = 0, which + 1
-        first = count
+        first, control = count, control + width
         while True:
-            memset(controls + count * width, 0x80, width)
+            memset(control, leaves.picked ^ 0x80, width)
             served = False
             for lane in range(width // window):
                 start = _pick_window(
                     sources + lane * per_lane, per_lane, grain, high - window,
-                    controls + count * width + lane * window,
+                    control + lane * window,
                 )
                 served |= start != NO_SOURCE
                 steps[count].window[lane] = low if start == NO_SOURCE else start
@@ -120,7 +127,7 @@ cdef Shuffle plan_shuffle(const idx* cell, idx items, idx item, Loop repeat, dou
             if count == most or count > 16 + 2 * most * (vector + 1) // vectors:
                 return None
             steps[count].target = -1
-            count += 1
+            count, control = count + 1, control + width
         steps[count - 1].target = target
 
     table.storage = storage

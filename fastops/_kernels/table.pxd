@@ -19,9 +19,16 @@ ctypedef struct Hints:
     idx src_ahead  # distance to the next block's source, to prefetch; 0 for none
     idx dst_ahead  # the same for its target
 
+cdef enum:  # which tile a transposition uses
+    LONG_SOURCES  # source rows hold a vector; target rows do too, or are adjacent
+    PACKED_SOURCES  # source rows are shorter but adjacent; target rows hold a vector
+    ANY_SOURCES
+
 # A transposition: source row r, item c goes to target row c, item r.
 ctypedef struct Tile:
     idx item
+    int form
+    int lanes  # 16-byte lanes that a tile takes from each short row
     idx rows
     idx columns
     const idx* src_rows  # where each source row starts
@@ -35,7 +42,7 @@ ctypedef struct Step:
 ctypedef struct Program:
     idx count
     const Step* steps
-    const char* controls  # one vector per step
+    const char* controls  # for each target vector: a mask of its fill, then one per step
 
 # Rows chosen by int32 or int64 indices, for each of `outer.count` tables.
 ctypedef struct Lookup:
@@ -73,9 +80,12 @@ ctypedef struct Sum:
     bint stream
     idx ahead  # prefetch `sources[i + ahead]`; 0 for none
 
-# x * scale + shift, each factor either one value or one per item.
+# x * scale + shift, each factor either one value or one per item. In float32, the leaf can
+# itself read uint8 and write 16-bit floats.
 ctypedef struct Affine:
     int kind
+    int reads
+    int writes
     const char* scale
     const char* shift
     bint per_item
@@ -92,6 +102,7 @@ ctypedef void (*ShuffleLeaf)(
 ctypedef struct Leaves:
     idx width
     idx window  # bytes that one step of a shuffle can reach; 0 if there are no shuffles
+    int picked  # added to a control byte that picks
     void (*move)(char*, const char*, idx, const Loop*, const Hints*) noexcept nogil
     void (*transpose)(char*, const char*, const Tile*, const Loop*, const Hints*) noexcept nogil
     ShuffleLeaf shuffle
@@ -102,7 +113,7 @@ ctypedef struct Leaves:
     void (*sum)(char*, const Sum*) noexcept nogil
     void (*accumulate)(char*, const char*, int, const Loop*) noexcept nogil
     void (*blend)(char*, const char*, const char*, idx, int, const Loop*) noexcept nogil
-    bint (*inside)(const char*, int, idx, idx, idx) noexcept nogil
+    int (*survey)(const char*, int, idx, idx) noexcept nogil
     bint (*resolve)(idx*, const char*, int, idx, idx, int) noexcept nogil
     idx (*select)(idx*, idx*, idx, Owner) noexcept nogil
     idx (*take)(char*, const char*, const Lookup*) noexcept nogil
@@ -112,6 +123,11 @@ cdef enum:  # what an index outside its axis means
     RAISE
     WRAP_AROUND
     CLIP
+
+cdef enum:  # what a survey of indices may find
+    NEGATIVE = 1
+    OUTSIDE = 2  # of [-length, length)
+    DESCENDS = 4
 
 cdef Leaves leaves
 cdef idx knob[16]

@@ -1,5 +1,7 @@
 """Runs planned nests: copies, conversions and sums of whole arrays."""
 
+from math import prod
+
 cimport cython
 cimport numpy as cnp
 from libc.stdlib cimport free, malloc
@@ -7,13 +9,14 @@ from libc.stdlib cimport free, malloc
 from fastops._kernels.grid cimport advance, block_items, dot, seek, sort_by_stride
 from fastops._kernels.mover cimport clear_bytes, move_bytes, move_loops
 from fastops._kernels.nest cimport (
-    AFFINE, CLEAR, CONVERT, DIVIDE, MOVE, SUM, Nest, Operand, plan_nests,
+    AFFINE, CACHED, CLEAR, CONVERT, DIVIDE, MOVE, STREAMED, SUM, UNALIGNED, Nest, Operand,
+    plan_nests,
 )
 from fastops._kernels.table cimport (
     MAX_LOOPS, NEAREST, ODD, WRAP, Affine, Hints, Loop, Sum, far_bytes, knob, leaves, stream_bytes,
 )
 from fastops._kernels.vector cimport (
-    BF16, F16, F32, F64, I64, LINE, U64, idx, round_up, size_of, sum_kind,
+    BF16, F16, F32, F64, LINE, U8, U64, idx, round_up, size_of, sum_kind,
 )
 from fastops._runtime.team cimport Demand, Span, launch, share
 
@@ -25,6 +28,7 @@ cdef extern from "Python.h":
 
 cdef enum:
     GROUP = 8  # sources added in one pass; more streams than this defeat the prefetcher
+    SUM_AHEAD = 3072  # bytes; helps up to four sources, and beyond that crowds out their loads
     CHUNK_BYTES = 2048  # converted at a time, so that reading and writing overlap
 
 cdef enum:  # slots of scratch, each a block; after these come two for each source of a group
@@ -60,9 +64,12 @@ ctypedef struct Block:
     idx next[MAX_LOOPS]
 
 
-cdef inline Hints _hints(const Block* block, Operand operand, idx offset) noexcept nogil:
-    cdef idx ahead = dot(block.next, operand.stride, (<Nest>block.nest).grid.ndim) - offset
-    return Hints(False, ahead if block.call.far and not knob[4] else 0, 0)
+cdef inline idx _locate(const Block* block, Operand operand, idx* ahead) noexcept nogil:
+    """Return the block's offset in an array; if worth prefetching, say how far the next is."""
+    cdef int ndim = (<Nest>block.nest).grid.ndim
+    cdef idx offset = dot(block.start, operand.stride, ndim)
+    ahead[0] = dot(block.next, operand.stride, ndim) - offset if block.call.far else 0
+    return operand.offset + offset
 
 
 @cython.final
@@ -70,32 +77,42 @@ cdef class Transfer:
     """An immutable plan that writes every element of one array from one or more others."""
 
     cdef tuple nests
+    cdef tuple replan  # the arguments of a copy that would go another way to an unaligned target
+    cdef Transfer unaligned  # that way, once it has been needed
     cdef bytes storage
     cdef const Type* types  # the target's, then each form's
     cdef int compute  # the kind in which arithmetic is done
-    cdef int terms  # the kind in which a sum reads its sources
+    cdef int reads  # the kind in which the arithmetic leaf takes its sources
+    cdef int writes  # and in which it leaves a conversion's result
     cdef int rounding
     cdef idx slot  # bytes
     cdef idx scratch
     cdef idx units
     cdef idx traffic
 
-    def __init__(self, str operation, pieces, items, types=(), int compute=F32, idx sources=1):
+    def __init__(
+        self, str operation, pieces, items, types=(), int compute=F32, idx sources=1,
+        bint unaligned=False,
+    ):
         """`items` and `types` describe the target, then each form of source."""
-        cdef int code = OPERATIONS[operation], k
+        cdef int code = OPERATIONS[operation], writes = CACHED, k
         cdef list nests = []
         cdef Nest nest
+        for _, loops in pieces:
+            self.traffic += prod([loop[0] for loop in loops]) * (items[0] + sources * items[1])
+        if self.traffic > stream_bytes:
+            writes = UNALIGNED if unaligned else STREAMED
+        if writes == STREAMED and code == MOVE:
+            self.replan = operation, pieces, items
         for offsets, loops in pieces:
-            nests += plan_nests(code, offsets, loops, items, sources)
+            nests += plan_nests(code, offsets, loops, items, sources, writes)
         self.nests = tuple(nests)
         for nest in nests:
             self.units += nest.blocks
-            self.traffic += nest.blocks * block_items(&nest.grid) * (
-                (<Operand>nest.operands[0]).item + sources * (<Operand>nest.operands[1]).item
-            )
             if nest.mover is None:
                 self.slot = max(self.slot, block_items(&nest.grid))
         if code == MOVE:
+            self.scratch = self.slot = self.slot * items[0]
             return
         # The extra line keeps equal offsets of two slots in different cache sets.
         self.slot = round_up(self.slot * max(size_of(compute), *items), LINE) + LINE
@@ -104,27 +121,34 @@ cdef class Transfer:
         self.types = <const Type*><const char*>self.storage
         for k, (kind, swapped) in enumerate(types):
             (<Type*>self.types)[k] = Type(kind, swapped)
-        self.compute = self.terms = compute
+        self.compute = self.reads = self.writes = compute
         self.rounding = NEAREST
         if code == SUM and compute <= U64:
             self.rounding = WRAP
         elif code == CONVERT and self.types[0].kind in (F16, BF16, F32):
             self.rounding = ODD
         if code == SUM and len(set(types[1:])) == 1 and sum_kind(self.types[1].kind) == compute:
-            self.terms = self.types[1].kind
+            self.reads = self.types[1].kind
+        if code == AFFINE and compute == F32:
+            self.reads = U8 if self.types[1].kind == U8 else F32
+            self.writes = self.types[0].kind if self.types[0].kind in (F16, BF16) else F32
 
     def __repr__(self):
         return "\n".join([repr(nest) for nest in self.nests])
 
     def run(self, cnp.ndarray target, sources, forms=None, cnp.ndarray scales=None):
         """Write `target`. Source `i` has form `forms[i]`, by default `i`."""
+        if self.replan is not None and <idx>cnp.PyArray_BYTES(target) % LINE:
+            if self.unaligned is None:
+                self.unaligned = Transfer(*self.replan, unaligned=True)
+            return self.unaligned.run(target, sources)
         cdef idx count = len(sources), i
         cdef Source* table = <Source*>malloc(count * sizeof(Source))
         if not table:
             raise MemoryError(f"no memory to list {count} arrays")
         cdef Call call = Call(
             <void*>self, cnp.PyArray_BYTES(target), table, count, NULL,
-            self.traffic > stream_bytes, self.traffic > far_bytes,
+            self.traffic > stream_bytes, self.traffic > (knob[8] or stream_bytes * 3 // 4),
         )
         try:
             for i in range(count):
@@ -140,14 +164,15 @@ cdef class Transfer:
     cdef const char* _fetch(self, const Block* block, Source source, idx slot) noexcept nogil:
         """Return a source's block: in place, or made dense in scratch."""
         cdef void* operand = item_of(<void*>(<Nest>block.nest).operands, source.form)
-        cdef idx offset = dot(block.start, (<Operand>operand).stride, (<Nest>block.nest).grid.ndim)
-        cdef const char* data = source.data + (<Operand>operand).offset + offset
+        cdef Hints hints
+        hints.stream, hints.dst_ahead = False, 0
+        cdef const char* data = source.data + _locate(block, <Operand>operand, &hints.src_ahead)
         cdef char* dense = block.scratch + slot * self.slot
         if (<Operand>operand).mover is None:
             return data
         if (<Nest>block.nest).ragged:
             clear_bytes(dense, block_items(&(<Nest>block.nest).grid) * (<Operand>operand).item, 0)
-        (<Operand>operand).mover.run(dense, data, _hints(block, <Operand>operand, offset))
+        (<Operand>operand).mover.run(dense, data, &hints)
         return dense
 
     cdef const char* _widen(
@@ -164,13 +189,13 @@ cdef class Transfer:
         return wide
 
     cdef void _finish(
-        self, char* dst, char* spare, const char* src, idx items, bint streaming
+        self, char* dst, char* spare, const char* src, int kind, idx items, bint streaming
     ) noexcept nogil:
-        """Store items of the computing kind as the target's type."""
+        """Store native items of `kind` as the target's type."""
         cdef Type type = self.types[0]
-        if type.kind != self.compute:
+        if type.kind != kind:
             spare = spare if type.swapped or streaming else dst
-            leaves.cast(spare, type.kind, src, self.compute, items, self.rounding)
+            leaves.cast(spare, type.kind, src, kind, items, self.rounding)
             src = spare
         if type.swapped:
             leaves.swap_bytes(dst, src, items, size_of(type.kind))
@@ -178,31 +203,33 @@ cdef class Transfer:
             move_bytes(dst, src, items * size_of(type.kind), streaming)
 
     cdef void _convert_row(
-        self, const Block* block, char* dst, const char* src, Affine factors, bint streaming
+        self, const Block* block, char* dst, const char* src, Affine* factors, bint streaming
     ) noexcept nogil:
         cdef char* wide = block.scratch + WIDE * self.slot
         cdef char* spare = block.scratch + SPARE * self.slot
         cdef int operation = (<Nest>block.nest).operation, size = size_of(self.compute)
         cdef idx left = (<Nest>block.nest).row_items, items
         cdef idx chunk = (knob[5] or CHUNK_BYTES) // size
-        cdef bint last = self.types[0].kind == self.compute and not self.types[0].swapped
+        cdef bint last = self.types[0].kind == self.writes and not self.types[0].swapped
         cdef const char* value
         cdef char* to
+        if last and operation != CONVERT and self.types[1].kind == self.reads:
+            chunk = left  # one leaf does it all
         while left:
             items = left if left < chunk + chunk // 2 else chunk
             to = dst if last and operation == CONVERT and not streaming else wide
-            value = self._widen(to, spare, src, self.types[1], self.compute, items)
+            value = self._widen(to, spare, src, self.types[1], self.reads, items)
             if operation != CONVERT:
                 to = dst if last else wide
                 if operation == DIVIDE:
-                    leaves.divide(to, value, items, &factors)
+                    leaves.divide(to, value, items, factors)
                 else:
-                    leaves.affine(to, value, items, &factors, last and streaming)
+                    leaves.affine(to, value, items, factors, last and streaming)
                 value = to
                 if factors.per_item:
                     factors.scale += items * size
                     factors.shift += items * size
-            self._finish(dst, spare, value, items, streaming)
+            self._finish(dst, spare, value, self.writes, items, streaming)
             dst += items * size_of(self.types[0].kind)
             src += items * size_of(self.types[1].kind)
             left -= items
@@ -221,13 +248,15 @@ cdef class Transfer:
             offset = dot(block.start, (<Operand>operand).stride, (<Nest>block.nest).grid.ndim)
             if k and not (held[k] and held_at[k] == offset):
                 held[k], held_at[k] = self._fetch(block, call.sources[k - 1], SOURCES + k - 1), offset
-        cdef Affine factors = Affine(self.compute, NULL, NULL, (<Nest>block.nest).per_item)
+        cdef Affine factors = Affine(
+            self.compute, self.reads, self.writes, NULL, NULL, (<Nest>block.nest).per_item
+        )
         for row in range((<Nest>block.nest).row_count):
             if call.count > 1:
                 factors.scale = held[2] + rows[2][row]
                 factors.shift = held[call.count] + rows[call.count][row]
             self._convert_row(
-                block, dst + rows[0][row], held[1] + rows[1][row], factors,
+                block, dst + rows[0][row], held[1] + rows[1][row], &factors,
                 streaming and <idx>(dst + rows[0][row]) % LINE == 0,
             )
 
@@ -238,9 +267,9 @@ cdef class Transfer:
         cdef idx items = (<Nest>block.nest).row_items, first = 0, row, k, form
         cdef char* spare = block.scratch + SPARE * self.slot
         cdef const char* blocks[GROUP]
-        cdef const char* rows[GROUP]
-        cdef Sum terms = Sum(self.terms, items, &rows[0], 0, NULL, NULL, True, False, False, 0)
-        cdef bint direct = self.types[0].kind == self.terms and not self.types[0].swapped, last
+        cdef const char* rows[2 * GROUP]
+        cdef Sum terms = Sum(self.reads, items, &rows[0], 0, NULL, NULL, True, False, False, GROUP if call.far and call.count <= GROUP // 2 else 0)
+        cdef bint direct = self.types[0].kind == self.reads and not self.types[0].swapped, last
         cdef char* partial
         cdef char* to
         while first < call.count:
@@ -257,15 +286,16 @@ cdef class Transfer:
                     rows[k] = self._widen(
                         block.scratch + (SOURCES + 2 * k + 1) * self.slot, spare,
                         blocks[k] + (<Operand>item_of(operands, form)).rows[row],
-                        self.types[form], self.terms, items,
+                        self.types[form], self.reads, items,
                     )
+                    rows[k + GROUP] = rows[k] + SUM_AHEAD
                 partial = block.scratch + WIDE * self.slot + row * items * size_of(self.compute)
                 to = dst + (<Operand>item_of(operands, 0)).rows[row]
                 terms.partial = partial if first else NULL
                 terms.stream = streaming and not terms.unfinished and <idx>to % LINE == 0
                 leaves.sum(partial if terms.unfinished else to, &terms)
                 if last and not direct:
-                    self._finish(to, spare, partial, items, streaming)
+                    self._finish(to, spare, partial, self.compute, items, streaming)
             first += terms.count
 
     cdef void _run_nest(self, Block* block, Nest nest, Span span) noexcept nogil:
@@ -273,41 +303,38 @@ cdef class Transfer:
         cdef void* target = item_of(<void*>nest.operands, 0)
         cdef void* source = item_of(<void*>nest.operands, 1)
         cdef char* outlet = block.scratch + OUTLET * self.slot
+        cdef bint staged = (<Operand>target).mover is not None
         cdef const char* held[4]
         cdef idx held_at[4]
-        cdef idx _number, offset, at
+        cdef idx _number
         cdef long long zero = 0
         cdef char* dst
         cdef const char* src
-        cdef Hints hints
-        cdef bint staged = (<Operand>target).mover is not None
+        cdef Hints hints = Hints(call.stream and not nest.ragged, 0, 0)
         held[1] = held[2] = held[3] = NULL
         seek(&nest.grid, block.start, span.begin)
         seek(&nest.grid, block.next, span.begin)
         for _number in range(span.begin, span.end):
             advance(&nest.grid, block.next)
-            offset = dot(block.start, (<Operand>target).stride, nest.grid.ndim)
-            dst = call.target + (<Operand>target).offset + offset
+            dst = call.target + _locate(block, <Operand>target, &hints.dst_ahead)
             if nest.operation == CLEAR:
-                nest.mover.run(dst, <char*>&zero, Hints(call.stream, 0, 0))
-            elif nest.operation == MOVE:
-                at = dot(block.start, (<Operand>source).stride, nest.grid.ndim)
-                hints = _hints(block, <Operand>source, at)
-                hints.stream = call.stream and not nest.ragged
-                if call.far and not knob[6]:
-                    hints.dst_ahead = dot(block.next, (<Operand>target).stride, nest.grid.ndim) - offset
+                nest.mover.run(dst, <char*>&zero, &hints)
+            elif nest.mover is not None:
+                src = call.sources[0].data + _locate(block, <Operand>source, &hints.src_ahead)
                 if nest.ragged:
                     _clear_block(dst, nest, <Operand>target)
-                nest.mover.run(dst, call.sources[0].data + (<Operand>source).offset + at, hints)
+                nest.mover.run(dst, src, &hints)
             else:
-                if nest.operation == SUM:
+                if nest.operation == MOVE:
+                    self._fetch(block, call.sources[0], OUTLET)
+                elif nest.operation == SUM:
                     self._sum(block, outlet if staged else dst, call.stream and not staged)
                 else:
                     self._convert(
                         block, outlet if staged else dst, call.stream and not staged, held, held_at
                     )
                 if staged:
-                    (<Operand>target).mover.run(dst, outlet, Hints(call.stream, 0, 0))
+                    (<Operand>target).mover.run(dst, outlet, &hints)
             advance(&nest.grid, block.start)
 
 

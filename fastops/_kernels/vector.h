@@ -155,23 +155,47 @@ FO_INLINE vec fo_zip(vec a, vec b, int size, int high) {
     FO_ZIP(64, 2);
 }
 
-/* A byte of `control` picks one byte of a FO_WINDOW-byte window of `from`; with its top bit
- * set, it keeps the byte of `v`. SSE2 has no such instruction, so the x86 baseline borrows
- * SSSE3's, and callers must first ask fo_can_pick(). */
+/* The even (or odd) lanes of `a`, then those of `b`. */
+FO_INLINE vec fo_alternate_lanes(vec a, vec b, int odd) {
+#if FO_WIDTH == 64
+    return odd ? _mm512_shuffle_i32x4(a, b, 0xdd) : _mm512_shuffle_i32x4(a, b, 0x88);
+#elif FO_WIDTH == 32
+    return odd ? _mm256_permute2x128_si256(a, b, 0x31) : _mm256_permute2x128_si256(a, b, 0x20);
+#else
+    return odd ? b : a;
+#endif
+}
+
+/* Each byte of `control` is FO_PICKED plus the place of a byte in a FO_WINDOW-byte window of
+ * `from`, to put where `v` has a zero; or else FO_PICKED ^ 0x80, to leave `v` alone. SSE2 has no
+ * such instruction, so the x86 baseline borrows SSSE3's: callers first ask fo_can_pick(). */
 #define FO_WINDOW (FO_WIDTH == 64 ? 64 : 16)
+#define FO_PICKED (FO_WIDTH == 64 ? 0x80 : 0)
 FO_INLINE vec fo_pick(vec v, vec from, vec control) {
 #if FO_WIDTH == 64
-    return _mm512_mask_permutexvar_epi8(v, _mm512_movepi8_mask(~control), control, from);
+    return _mm512_mask_permutexvar_epi8(v, _mm512_movepi8_mask(control), control, from);
 #elif FO_WIDTH == 32
-    return (v & _mm256_cmpgt_epi8(_mm256_setzero_si256(), control)) | _mm256_shuffle_epi8(from, control);
+    return v | _mm256_shuffle_epi8(from, control);
 #elif defined(FO_X86)
     __asm__("pshufb %1, %0" : "+x"(from) : "x"(control));
-    return (v & _mm_cmpgt_epi8(_mm_setzero_si128(), control)) | from;
+    return v | from;
 #elif defined(FO_NEON)
     return vqtbx1q_u8(v, from, control);
 #else
     for (int i = 0; i < 16; i++) if (control.byte[i] < 16) v.byte[i] = from.byte[control.byte[i]];
     return v;
+#endif
+}
+
+/* Store, without gaps, the 64-bit items whose `marks` are not zero; return how many. Up to a
+ * whole vector is written. AVX-512 only. */
+FO_INLINE int fo_compress(char *p, const char *items, const char *marks) {
+#if FO_WIDTH == 64
+    __mmask8 mask = _mm512_test_epi64_mask(fo_load(marks, 64), fo_load(marks, 64));
+    fo_store(p, _mm512_maskz_compress_epi64(mask, fo_load(items, 64)), 64);
+    return __builtin_popcount(mask);
+#else
+    return 0;
 #endif
 }
 
@@ -197,6 +221,8 @@ FO_INLINE vec fo_splat(const char *p, int size) {
     if (size == 4) FO_EACH(fo_u32s, y + *(const fo_u32 *)p);
     FO_EACH(fo_u64s, y + *(const fo_u64 *)p);
 }
+
+FO_INLINE vec fo_keep(vec a, vec b) { FO_EACH(fo_u64s, x & y); }
 
 FO_INLINE vec fo_add(vec a, vec b, int kind) {
     if (kind == FO_U8) FO_EACH(fo_u8s, x + y);
@@ -245,20 +271,23 @@ FO_INLINE fo_u32s fo_f32_to_bf16(fo_u32s f) {
     return FO_SELECT(FO_ABOVE(f & 0x7fffffff, 0x7f800000), f | 0x400000, rounded) >> 16;
 }
 
-/* The 16-bit floats in the first half of `a`, as float32. */
+/* The first 16-bit floats of `a`, or uint8s, as float32. */
 FO_INLINE vec fo_widen(vec a, int kind) {
     vec b = {0};
 #if FO_WIDTH == 64
+    if (kind == FO_U8) return (vec)_mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm512_castsi512_si128(a)));
     if (kind == FO_F16) return (vec)_mm512_cvtph_ps(_mm512_castsi512_si256(a));
     a = _mm512_cvtepu16_epi32(_mm512_castsi512_si256(a));
 #elif FO_WIDTH == 32
+    if (kind == FO_U8) return (vec)_mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm256_castsi256_si128(a)));
     if (kind == FO_F16) return (vec)_mm256_cvtph_ps(_mm256_castsi256_si128(a));
     a = _mm256_cvtepu16_epi32(_mm256_castsi256_si128(a));
 #else
 #  ifdef FO_NEON
     if (kind == FO_F16) return (vec)vcvt_f32_f16((float16x4_t)vget_low_u8(a));
 #  endif
-    a = fo_zip(a, b, 2, 0);
+    a = fo_zip(kind == FO_U8 ? fo_zip(a, b, 1, 0) : a, b, 2, 0);
+    if (kind == FO_U8) FO_EACH(fo_u32s, fo_plus_float(x | 0x4b000000, -8388608.0f));
 #endif
     FO_EACH(fo_u32s, kind == FO_F16 ? fo_f16_to_f32(x) : x << 16);
 }

@@ -6,6 +6,7 @@ cdef extern from "vector.h" nogil:
     enum:
         WIDTH "FO_WIDTH"
         WINDOW "FO_WINDOW"
+        PICKED "FO_PICKED"
         OPENMP "FO_OPENMP"
 
     enum:
@@ -45,6 +46,9 @@ cdef extern from "vector.h" nogil:
     long long read_index "fo_read_index"(const char* p, int size)
     vec insert "fo_insert"(vec v, const char* p, int lane)
     vec interleave "fo_zip"(vec a, vec b, int size, bint high)
+    vec alternate_lanes "fo_alternate_lanes"(vec a, vec b, bint odd)
+    int compress "fo_compress"(char* p, const char* items, const char* marks)
+    vec keep "fo_keep"(vec v, vec mask)
     vec pick "fo_pick"(vec v, vec window, vec control)
     vec splat "fo_splat"(const char* p, int size)
     vec add "fo_add"(vec a, vec b, int kind)

@@ -8,9 +8,10 @@ block: one that would overhang the result is pulled back to end with it.
 cimport cython
 cimport numpy as cnp
 
-from fastops._kernels.border cimport Bordered, Box, read_box
+from fastops._kernels.border cimport Bordered, Box, plan_rows, read_box
 from fastops._kernels.grid cimport Grid, advance, block_items, blocks_in, dot, seek
 from fastops._kernels.mover cimport Mover, plan_mover
+from fastops._kernels.shuffle cimport Shuffle
 from fastops._kernels.table cimport MAX_LOOPS, Hints, Loop, far_bytes, knob, stream_bytes
 from fastops._kernels.vector cimport ceil_div, idx
 from fastops._runtime.team cimport Demand, Span, launch, share
@@ -21,6 +22,7 @@ cdef enum:
     BAND_BYTES = 32768
     BLOCK_BYTES = 131072  # of target; it is written once, so it need not stay in cache
     RUN_BYTES = 256  # of target that a block takes before anything else
+    AHEAD = 1024  # bytes of target to prefetch, where a large result cannot be streamed
     SPARSE = 4  # a band this many times its block is mostly gaps
 
 ctypedef struct Call:
@@ -41,6 +43,7 @@ cdef class Windows:
     cdef idx step[MAX_LOOPS]  # and how far
     cdef idx stride[MAX_LOOPS]  # the target's
     cdef Mover mover
+    cdef Shuffle rows
     cdef idx band_bytes
     cdef idx total_bytes
     cdef idx blocks
@@ -62,7 +65,7 @@ cdef class Windows:
             self.total_bytes *= self.grid.count[k]
 
         # Whole kernels let a band serve the most; small results still need many blocks.
-        cdef idx budget = max(16384, min(<idx>(knob[0] or BLOCK_BYTES), self.total_bytes // 256))
+        cdef idx budget = max(32768, min(<idx>(knob[0] or BLOCK_BYTES), self.total_bytes // 256))
         for k in range(self.grid.ndim):
             if not self._extend(k, RUN_BYTES):
                 break
@@ -79,6 +82,9 @@ cdef class Windows:
                 self.grid.extent[k], self.step[k] * self.band.stride[self.axis[k]], self.stride[k]
             )
         self.mover = plan_mover(block, self.grid.ndim, item, self.total_bytes)
+        cut = [self.axis[k] for k in range(self.grid.ndim) if self.grid.extent[k] < self.grid.count[k]]
+        if cut:
+            self.rows = plan_rows(&self.array, &self.band, min(cut))
 
     def __repr__(self):
         return f"<{self.blocks} blocks from bands of {self.band_bytes} bytes: {self.mover}>"
@@ -127,7 +133,8 @@ cdef class Windows:
         cdef idx _block, at
         cdef char* dst
         cdef int k
-        cdef Hints hints = Hints(self.total_bytes > stream_bytes, 0, knob[7])
+        cdef Hints hints = Hints(self.total_bytes > stream_bytes, 0, 0)
+        hints.dst_ahead = AHEAD if hints.stream else 0
         band.fills = call.fill
         seek(&self.grid, start, span.begin)
         for _block in range(span.begin, span.end):
@@ -139,7 +146,7 @@ cdef class Windows:
                 band.origin[self.axis[k]] += at * self.step[k]
                 dst += at * self.stride[k]
             read_box(scratch, call.source, &self.array, &band, Hints(False, 0, 0))
-            self.mover.run(dst, scratch, hints)
+            self.mover.run(dst, scratch, &hints)
             advance(&self.grid, start)
 
 

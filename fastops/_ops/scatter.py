@@ -63,7 +63,7 @@ def _spread(values: Array, gathered: Shape, axis: int, inner: int) -> tuple[Arra
 
 def _add(
     target: Array, values: Array, number: dtypes.Number, one_row: bool, indices: Array, kind: int,
-    in_range: bool, axis: int, batch_dims: int, rule: int,
+    findings: int, axis: int, batch_dims: int, rule: int,
 ) -> None:  # fmt: skip
     """Add dense, native, non-empty values at checked indices."""
     half = number.kind in (dtypes.F16, dtypes.BF16)
@@ -79,7 +79,7 @@ def _add(
     sums = target
     if half or number.swapped:
         sums = transfer.dense(target, dtypes.FLOAT32 if half else number.native)
-    lookup.scatter(sums, values, number.kind, one_row, indices, kind, in_range, axis, batch_dims, rule)
+    lookup.scatter(sums, values, number.kind, one_row, indices, kind, findings, axis, batch_dims, rule)
     if sums is not target:
         transfer.write(target, sums, target.shape)
 
@@ -145,13 +145,13 @@ def scatter_add(
     addends, one_row = _cast(values, number), False
     if addends.shape != gathered:
         addends, one_row = _spread(addends, gathered, axis, len(shape) - axis - 1)
-    in_range = indexing.check(chosen, kind, axis, shape[axis], rule, addends.size > 0)
+    findings = indexing.check(chosen, kind, axis, shape[axis], rule, addends.size > 0)
     if addends.size:
         if not addends.flags.c_contiguous or overlaps(array, addends):
             addends = transfer.write(empty(addends.shape, addends.dtype), addends, addends.shape)
         if overlaps(array, chosen):
             chosen = chosen.copy()
-        _add(array, addends, number, one_row, chosen, kind, in_range, axis, batch_dims, rule)
+        _add(array, addends, number, one_row, chosen, kind, findings, axis, batch_dims, rule)
     return target
 
 
@@ -197,11 +197,11 @@ def gather_grad(
     if addends.shape != gathered:
         raise ValueError(f"grad has shape {addends.shape}, but the gather has shape {gathered}")
     result = destination(out, shape, number.native, (addends, chosen), dense=True)
-    in_range = indexing.check(chosen, kind, axis, shape[axis], rule, addends.size > 0)
+    findings = indexing.check(chosen, kind, axis, shape[axis], rule, addends.size > 0)
     addends = transfer.dense(addends, number.native)
     lookup.clear(result)
     if addends.size:
-        _add(result, addends, number, False, chosen, kind, in_range, axis, batch_dims, rule)
+        _add(result, addends, number, False, chosen, kind, findings, axis, batch_dims, rule)
     return result if out is None else deliver(result, out)
 
 

@@ -34,4 +34,4 @@ def set_cache_limit(nbytes: int | None) -> None:
 
 memory.set_limit(DEFAULT_LIMIT)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=memory.reset)
+    os.register_at_fork(before=memory.dismiss_janitor, after_in_child=memory.reset)

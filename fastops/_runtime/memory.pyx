@@ -3,7 +3,13 @@
 A header in front of each block records its size. Large blocks are mapped straight from the
 system, so that dropping one from the cache really returns it. The cache keeps the few most
 recently freed, oldest first.
+
+An idle block is offered to the system (MADV_FREE), which takes it if memory runs short. That
+can cost a quarter of the call that fills the block, so a block that a loop keeps reusing is
+left to a janitor thread, which offers it once the loop has stopped, and then ends.
 """
+
+from time import sleep
 
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_New
@@ -40,11 +46,21 @@ cdef extern from "numpy/arrayobject.h":
         void* data, int flags, void* owner,
     )
 
+cdef extern from "pythread.h" nogil:
+    ctypedef void* PyThread_type_lock
+    unsigned long PYTHREAD_INVALID_THREAD_ID
+    unsigned long PyThread_start_new_thread(void (*function)(void*) noexcept nogil, void* argument)
+    PyThread_type_lock PyThread_allocate_lock()
+    int PyThread_acquire_lock_timed(PyThread_type_lock lock, long long microseconds, int signals)
+    void PyThread_release_lock(PyThread_type_lock lock)
+
+cdef double HOT_SECONDS = 0.1  # a block that is reused within this time is in a loop
+
 cdef enum:
+    HOT_REUSES = 3
     ALIGNED_BYTES = 2048  # below this, switching handlers costs more than alignment gains
     MAPPED_BYTES = 128 << 10  # where glibc, too, starts to map
-    HUGE_BYTES = 4 << 20  # where NumPy, too, asks for huge pages
-    OFFERED_BYTES = 16 << 20  # from here MADV_FREE costs under 5% of the call that fills a block
+    HUGE_BYTES = 4 << 20  # where NumPy, too, asks for huge pages; smaller blocks are not offered
     HUGE_PAGE = 2 << 20
     PAGE = 64 << 10  # a multiple of every usual page size
     SLOTS = 8
@@ -57,11 +73,13 @@ ctypedef struct Header:
     size_t mapped  # 0 for a block from malloc
     size_t capacity
     size_t size
+    size_t reuses  # in a row, each within HOT_SECONDS
 
 ctypedef struct Idle:
     char* data
     double since
     size_t turn
+    bint waiting  # for the janitor
 
 cdef Idle cache[SLOTS]
 cdef int cached = 0
@@ -70,6 +88,10 @@ cdef size_t limit = 0
 cdef size_t turn = 0
 cdef long lock = 0
 cdef bint poisoning = False
+cdef bint janitor_running = False
+cdef double last_hot = 0  # when a block was last left to the janitor
+cdef PyThread_type_lock alarm = PyThread_allocate_lock()  # held; releasing it wakes the janitor
+PyThread_acquire_lock_timed(alarm, 0, 0)
 
 
 cdef inline Header* _header(void* data) noexcept nogil:
@@ -112,14 +134,19 @@ cdef char* _recycle(size_t size) noexcept nogil:
     """Take the most recently freed block that wastes a quarter or less."""
     global turn
     cdef char* data = NULL
+    cdef double time = now()
+    cdef size_t reuses
     cdef int slot
     _lock()
     turn += 1
     for slot in range(cached - 1, -1, -1):
         if size <= _header(cache[slot].data).capacity <= _capacity(size + size // 4):
+            reuses = _header(cache[slot].data).reuses + 1
+            reuses = reuses if time - cache[slot].since < HOT_SECONDS else 0
             data = _remove(slot)
+            _header(data).reuses = reuses
             break
-    _trim(limit, SLOTS, now())
+    _trim(limit, SLOTS, time)
     unlock(&lock)
     return data
 
@@ -129,7 +156,7 @@ cdef inline size_t _capacity(size_t size) noexcept nogil:
 
 
 cdef char* _fresh(size_t size) noexcept nogil:
-    cdef Header header = Header(NULL, 0, size, size)
+    cdef Header header = Header(NULL, 0, size, size, 0)
     cdef idx alignment = LINE
     if size >= MAPPED_BYTES:
         alignment = HUGE_PAGE if size >= HUGE_BYTES else PAGE
@@ -175,23 +202,45 @@ cdef void* _reallocate(void* context, void* old, size_t size) noexcept nogil:
 
 
 cdef void _release(void* context, void* data, size_t unreliable_size) noexcept nogil:
-    global cached, cached_bytes
+    global cached, cached_bytes, janitor_running, last_hot
     if not data:
         return
     cdef size_t capacity = _header(data).capacity
     if not _header(data).mapped or capacity > limit:
         _discard(<char*>data)
         return
-    if capacity >= OFFERED_BYTES:
+    cdef bint hot = capacity >= HUGE_BYTES and _header(data).reuses >= HOT_REUSES
+    if capacity >= HUGE_BYTES and not hot:
         offer_pages(data, capacity)
     cdef double time = now()
     _lock()
     _trim(limit, SLOTS - 1, time)
-    cache[cached] = Idle(<char*>data, time, turn)
+    cache[cached] = Idle(<char*>data, time, turn, hot)
     cached += 1
     cached_bytes += capacity
     _trim(limit, SLOTS, time)
+    if hot:
+        last_hot = time
+        if not janitor_running:
+            janitor_running = PyThread_start_new_thread(_janitor, NULL) != PYTHREAD_INVALID_THREAD_ID
     unlock(&lock)
+
+
+cdef void _janitor(void* unused) noexcept nogil:
+    global janitor_running
+    cdef bint running = True, woken
+    cdef double before
+    cdef int slot
+    while running:
+        woken = PyThread_acquire_lock_timed(alarm, <long long>(HOT_SECONDS * 1e6), 0)
+        _lock()
+        before = now() - (0 if woken else HOT_SECONDS)
+        for slot in range(cached):
+            if cache[slot].waiting and cache[slot].since <= before:
+                offer_pages(cache[slot].data, _header(cache[slot].data).capacity)
+                cache[slot].waiting = False
+        running = janitor_running = last_hot > before
+        unlock(&lock)
 
 
 cdef void _empty_cache() noexcept nogil:
@@ -255,9 +304,25 @@ def poison(bint on):
     poisoning = on
 
 
+def dismiss_janitor():
+    """Have the janitor finish now, so that a fork finds no thread of ours."""
+    cdef bint running
+    _lock()
+    running = janitor_running
+    if running:
+        PyThread_acquire_lock_timed(alarm, 0, 0)
+        PyThread_release_lock(alarm)
+    unlock(&lock)
+    cdef double deadline = now() + HOT_SECONDS
+    while running and now() < deadline:
+        sleep(0.0002)
+        running = janitor_running
+
+
 def reset():
     """Empty the cache in a forked child. Blocks that another thread was moving are left."""
-    global cached, cached_bytes
+    global cached, cached_bytes, janitor_running
+    janitor_running = False
     if not try_lock(&lock):
         cached = cached_bytes = 0
     unlock(&lock)

@@ -7,15 +7,12 @@
 cdef enum:  # operations
     ADD  # dst += src
     BLEND  # dst += src * factor
-    SCALE  # dst = src * scale + shift
-    SCALE_EACH  # the same, with a scale and a shift per item
     SUM  # dst = the sum of many sources
 
 ctypedef struct Row:
     char* dst
     const char* src
     const char* factors
-    const char* shifts
     const Sum* terms
 
 
@@ -25,32 +22,41 @@ cdef inline vec _load_wide(const char* src, idx at, int size, int kind) noexcept
     return widen(load(src + (at >> 1), size // 2), kind)
 
 
+cdef inline void _add_terms(
+    vec* totals, const Sum* terms, idx at, int size, int pieces, int kind, bint scaled
+) noexcept nogil:
+    cdef int wide = sum_kind(kind), halved = kind != wide, i
+    cdef const char** ahead = terms.sources + terms.ahead
+    cdef const char* source
+    cdef vec term
+    cdef idx j
+    for j in range(terms.count):
+        source = terms.sources[j] + (at >> halved)
+        if wide >= F32 and terms.ahead:
+            for i in range(((pieces * size >> halved) + LINE - 1) // LINE):
+                prefetch(ahead[j] + (at >> halved) + i * LINE)
+            prefetch(ahead[j] + ((at + pieces * size) >> halved) - 1)
+        for i in range(pieces):
+            term = _load_wide(source, i * size, size, kind)
+            if scaled:
+                term = multiply(term, splat(terms.scales + j * size_of(wide), size_of(wide)), wide)
+            totals[i] = add(totals[i], term, wide)
+
+
 cdef inline void _sum_pieces(
     Row row, vec start, idx at, int size, int pieces, int kind, bint streaming
 ) noexcept nogil:
     """Add every source over neighbouring pieces, which stay in registers meanwhile."""
     cdef const Sum* terms = row.terms
     cdef int wide = sum_kind(kind)
-    cdef vec totals[4]
-    cdef vec term, scale
-    cdef const char* source
-    cdef idx j
+    cdef vec totals[8]
     cdef int i
     for i in range(pieces):
         totals[i] = load(terms.partial + at + i * size, size) if terms.partial else start
-    for j in range(terms.count):
-        source = terms.sources[j]
-        if terms.ahead:
-            for i in range(((pieces * size >> (kind != wide)) + LINE - 1) // LINE):
-                prefetch(terms.sources[j + terms.ahead] + (at >> (kind != wide)) + i * LINE)
-        if wide >= F32 and terms.scales:
-            scale = splat(terms.scales + j * size_of(wide), size_of(wide))
-            for i in range(pieces):
-                term = _load_wide(source, at + i * size, size, kind)
-                totals[i] = add(totals[i], multiply(term, scale, wide), wide)
-        else:
-            for i in range(pieces):
-                totals[i] = add(totals[i], _load_wide(source, at + i * size, size, kind), wide)
+    if wide >= F32 and terms.scales:
+        _add_terms(totals, terms, at, size, pieces, kind, True)
+    else:
+        _add_terms(totals, terms, at, size, pieces, kind, False)
     for i in range(pieces):
         if kind == wide or terms.unfinished:
             _put(row.dst + at + i * size, totals[i], size, streaming and size >= 16)
@@ -62,58 +68,52 @@ cdef inline void _sum_pieces(
 
 
 cdef inline void _apply(
-    int operation, Row row, vec first, vec second, idx at, int size, int pieces, int kind,
+    int operation, Row row, vec start, idx at, int size, int pieces, int kind,
     bint streaming,
 ) noexcept nogil:
     cdef vec value
-    cdef int i
     if operation == SUM:
-        _sum_pieces(row, first, at, size, pieces, kind, streaming)
+        _sum_pieces(row, start, at, size, pieces, kind, streaming)
         return
-    for i in range(pieces):
-        value = _load_wide(row.src, at, size, kind)
-        if operation == BLEND or operation == SCALE_EACH:
-            first = load(row.factors + at, size)
-        if operation != ADD:
-            value = multiply(value, first, kind)
-        if operation == SCALE_EACH:
-            second = load(row.shifts + at, size)
-        elif operation != SCALE:
-            second = load(row.dst + at, size)
-        _put(row.dst + at, add(second, value, sum_kind(kind)), size, streaming)
-        at += size
+    value = _load_wide(row.src, at, size, kind)
+    if operation == BLEND:
+        value = multiply(value, load(row.factors + at, size), kind)
+    store(row.dst + at, add(load(row.dst + at, size), value, sum_kind(kind)), size)
 
 
 cdef inline idx _tail(
-    int operation, Row row, vec first, vec second, idx at, idx width, int size, int kind
+    int operation, Row row, vec start, idx at, idx width, int size, int kind
 ) noexcept nogil:
     if size_of(sum_kind(kind)) <= size < WIDTH and width & size:
-        _apply(operation, row, first, second, at, size, 1, kind, False)
+        _apply(operation, row, start, at, size, 1, kind, False)
         return at + size
     return at
 
 
 cdef inline void _cover(
-    int operation, Row row, vec first, vec second, idx width, int kind, bint streaming
+    int operation, Row row, vec start, idx width, int kind, bint streaming
 ) noexcept nogil:
     cdef idx at = 0
-    while operation != ADD and operation != BLEND and at + 4 * WIDTH <= width:
-        _apply(operation, row, first, second, at, WIDTH, 4, kind, streaming)
+    while operation == SUM and kind >= F16 and at + 8 * WIDTH <= width:
+        _apply(operation, row, start, at, WIDTH, 8, kind, streaming)
+        at += 8 * WIDTH
+    while operation == SUM and at + 4 * WIDTH <= width:
+        _apply(operation, row, start, at, WIDTH, 4, kind, streaming)
         at += 4 * WIDTH
     if operation == SUM and at + 2 * WIDTH <= width:
-        _apply(operation, row, first, second, at, WIDTH, 2, kind, streaming)
+        _apply(operation, row, start, at, WIDTH, 2, kind, streaming)
         at += 2 * WIDTH
     while at + WIDTH <= width:
-        _apply(operation, row, first, second, at, WIDTH, 1, kind, streaming)
+        _apply(operation, row, start, at, WIDTH, 1, kind, streaming)
         at += WIDTH
     if at < width:
-        at = _tail(operation, row, first, second, at, width, 32, kind)
-        at = _tail(operation, row, first, second, at, width, 16, kind)
+        at = _tail(operation, row, start, at, width, 32, kind)
+        at = _tail(operation, row, start, at, width, 16, kind)
         if at < width:
-            at = _tail(operation, row, first, second, at, width, 8, kind)
-            at = _tail(operation, row, first, second, at, width, 4, kind)
-            at = _tail(operation, row, first, second, at, width, 2, kind)
-            _tail(operation, row, first, second, at, width, 1, kind)
+            at = _tail(operation, row, start, at, width, 8, kind)
+            at = _tail(operation, row, start, at, width, 4, kind)
+            at = _tail(operation, row, start, at, width, 2, kind)
+            _tail(operation, row, start, at, width, 1, kind)
 
 
 cdef inline vec _zero(int kind, bint negative) noexcept nogil:
@@ -124,14 +124,19 @@ cdef inline vec _zero(int kind, bint negative) noexcept nogil:
 
 
 cdef inline void _add_row(
-    char* dst, const char* src, idx width, int kind, bint single
+    char* dst, const char* src, idx width, int kind, int single
 ) noexcept nogil:
-    cdef Row row = Row(dst, src, NULL, NULL, NULL)
+    """`single` is the width if that is a constant and one piece, else 0."""
+    cdef Row row = Row(dst, src, NULL, NULL)
     cdef vec unused = _zero(U8, False)
-    if single:
-        _apply(ADD, row, unused, unused, 0, size_of(sum_kind(kind)), 1, kind, False)
+    if kind == F32 and single == 4:
+        (<f32*>dst)[0] += (<const f32*>src)[0]
+    elif kind == F64 and single == 8:
+        (<f64*>dst)[0] += (<const f64*>src)[0]
+    elif single:
+        _apply(ADD, row, unused, 0, single, 1, kind, False)
     else:
-        _cover(ADD, row, unused, unused, width, kind, False)
+        _cover(ADD, row, unused, width, kind, False)
 
 
 cdef inline void _accumulate(char* dst, const char* src, const Loop* loops, int kind) noexcept nogil:
@@ -149,15 +154,14 @@ cdef inline void _accumulate(char* dst, const char* src, const Loop* loops, int 
             continue
         for j in range(middle.count):
             for i in range(inner.count):
-                _add_row(to + i * inner.dst, source + i * inner.src, item, kind, True)
+                _add_row(to + i * inner.dst, source + i * inner.src, item, kind, item)
             to += middle.dst
             source += middle.src
 
 
 cdef inline idx _scatter(
-    char* dst, const char* src, const Lookup* lookup, int kind, bint single, int index_size
+    char* dst, const char* src, Lookup job, int kind, int single, int index_size
 ) noexcept nogil:
-    cdef Lookup job = lookup[0]
     cdef idx i, table, row, position, step
     cdef char* rows
     cdef const char* values
@@ -174,7 +178,7 @@ cdef inline idx _scatter(
                     return i + step
                 _add_row(
                     rows + row * job.table_stride, values + (i + step) * job.list_stride,
-                    job.row_bytes, kind, True,
+                    job.row_bytes, kind, single,
                 )
             i += 8
         while i < job.count:
@@ -197,6 +201,18 @@ cdef inline idx _scatter(
     return job.count
 
 
+cdef inline idx _scatter_narrow(
+    char* dst, const char* src, const Lookup* lookup, int kind, int width
+) noexcept nogil:
+    cdef Lookup job = lookup[0]
+    if job.table_stride != width or job.list_stride != width or kind < F32:
+        return _scatter(dst, src, job, kind, width, job.index_size)
+    job.table_stride = job.list_stride = width  # now constants, which the addressing absorbs
+    if job.index_size == 4:
+        return _scatter(dst, src, job, kind, width, 4)
+    return _scatter(dst, src, job, kind, width, 8)
+
+
 cdef inline idx _with_kind(
     int leaf, char* dst, const char* src, const void* job, int kind
 ) noexcept nogil:
@@ -204,19 +220,22 @@ cdef inline idx _with_kind(
     cdef const Lookup* lookup = <const Lookup*>job
     cdef Sum local
     cdef vec start
+    cdef int item = size_of(sum_kind(kind))
     if leaf == STRIDED:
         _accumulate(dst, src, <const Loop*>job, kind)
     elif leaf == INDEXED:
-        if lookup.row_bytes != size_of(sum_kind(kind)):
-            return _scatter(dst, src, lookup, kind, False, lookup.index_size)
-        if lookup.index_size == 4:
-            return _scatter(dst, src, lookup, kind, True, 4)
-        return _scatter(dst, src, lookup, kind, True, 8)
+        if lookup.row_bytes == item:
+            return _scatter_narrow(dst, src, lookup, kind, item)
+        if lookup.row_bytes == 8 and kind == F32:
+            return _scatter_narrow(dst, src, lookup, kind, 8)
+        if lookup.row_bytes == 16 and kind >= F32:
+            return _scatter_narrow(dst, src, lookup, kind, 16)
+        return _scatter(dst, src, lookup[0], kind, 0, lookup.index_size)
     else:
         local = terms[0]
         start = _zero(sum_kind(kind), local.negative_zero)
         _cover(
-            SUM, Row(dst, NULL, NULL, NULL, &local), start, start,
+            SUM, Row(dst, NULL, NULL, &local), start,
             local.items * size_of(sum_kind(kind)), kind, local.stream,
         )
     return 0
@@ -264,8 +283,8 @@ cdef inline void _blend(
     cdef Row row
     cdef idx j
     for j in range(rows.count):
-        row = Row(dst + j * rows.dst, src + j * rows.src, factors + j * factor_stride, NULL, NULL)
-        _cover(BLEND, row, unused, unused, items * size_of(kind), kind, False)
+        row = Row(dst + j * rows.dst, src + j * rows.src, factors + j * factor_stride, NULL)
+        _cover(BLEND, row, unused, items * size_of(kind), kind, False)
 
 
 cdef void blend(
@@ -276,40 +295,3 @@ cdef void blend(
         _blend(dst, src, factors, factor_stride, two[0].count, two[1], F32)
     else:
         _blend(dst, src, factors, factor_stride, two[0].count, two[1], F64)
-
-
-cdef inline void _affine(
-    char* dst, const char* src, idx count, const Affine* factors, bint streaming, int kind
-) noexcept nogil:
-    cdef Row row = Row(dst, src, factors.scale, factors.shift, NULL)
-    cdef vec scale = splat(factors.scale, size_of(kind))
-    cdef vec shift = splat(factors.shift, size_of(kind))
-    if factors.per_item:
-        _cover(SCALE_EACH, row, scale, shift, count * size_of(kind), kind, streaming)
-    else:
-        _cover(SCALE, row, scale, shift, count * size_of(kind), kind, streaming)
-
-
-cdef void affine(
-    char* dst, const char* src, idx count, const Affine* factors, bint streaming
-) noexcept nogil:
-    if factors.kind == F32:
-        _affine(dst, src, count, factors, streaming, F32)
-    else:
-        _affine(dst, src, count, factors, streaming, F64)
-
-
-cdef void _divide(Real* dst, const Real* src, const Real* weights, idx count) noexcept nogil:
-    cdef Real quotient
-    cdef idx i
-    for i in range(count):
-        quotient = src[i] / weights[i]
-        dst[i] = quotient if weights[i] != 0 else 0
-
-
-cdef void divide(char* dst, const char* src, idx count, const Affine* factors) noexcept nogil:
-    """Divide by one scale per item; where that is zero, so is the result."""
-    if factors.kind == F32:
-        _divide(<f32*>dst, <const f32*>src, <const f32*>factors.scale, count)
-    else:
-        _divide(<f64*>dst, <const f64*>src, <const f64*>factors.scale, count)

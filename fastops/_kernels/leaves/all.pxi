@@ -5,25 +5,27 @@ from cpython.pycapsule cimport PyCapsule_New
 from libc.string cimport memcpy
 
 from fastops._kernels.table cimport (
-    CLIP, NEAREST, ODD, RAISE, WRAP, Affine, Hints, Leaves, Lookup, Loop, Owner, Program, Step,
-    Sum, Tile, owns,
+    ANY_SOURCES, CLIP, DESCENDS, LONG_SOURCES, NEAREST, NEGATIVE, ODD, OUTSIDE, PACKED_SOURCES,
+    RAISE, WRAP, Affine, Hints, Leaves, Lookup, Loop, Owner, Program, Step, Sum, Tile, owns,
 )
 from fastops._kernels.vector cimport (
     BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, LINE, U8, U16, U32, U64, WIDTH, WINDOW,
-    add, can_pick, f32, f64, i8, i16, i32, i64, idx, insert, interleave, load, multiply, narrow,
-    pick, prefetch, read_index, size_of, splat, store, stream, sum_kind, u8, u16, u32, u64, vec,
-    widen,
+    PICKED, add, alternate_lanes, can_pick, compress, f32, f64, i8, i16, i32, i64, idx, insert,
+    interleave, keep, load, multiply, narrow, pick, prefetch, read_index, size_of, splat, store,
+    stream, sum_kind, u8, u16, u32, u64, vec, widen,
 )
 
 include "move.pxi"
 include "permute.pxi"
 include "cast.pxi"
+include "scale.pxi"
 include "add.pxi"
 include "index.pxi"
 
 cdef Leaves _leaves
 _leaves.width = WIDTH
 _leaves.window = WINDOW if can_pick() else 0
+_leaves.picked = PICKED
 _leaves.move = move
 _leaves.transpose = transpose
 _leaves.shuffle = shuffle
@@ -34,7 +36,7 @@ _leaves.divide = divide
 _leaves.sum = sum_sources
 _leaves.accumulate = accumulate
 _leaves.blend = blend
-_leaves.inside = inside
+_leaves.survey = survey
 _leaves.resolve = resolve
 _leaves.select = select
 _leaves.take = take

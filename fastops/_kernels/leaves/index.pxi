@@ -1,7 +1,7 @@
 # Leaves that check, normalise and filter indices.
 
 cdef enum:
-    CHECK = -1  # a mode beside RAISE, WRAP_AROUND and CLIP: only test the range
+    CHECK = -1  # a mode beside RAISE, WRAP_AROUND and CLIP: only survey
 
 
 cdef inline idx _signed(Integer index) noexcept nogil:
@@ -11,13 +11,18 @@ cdef inline idx _signed(Integer index) noexcept nogil:
     return <idx>index
 
 
-cdef bint _inside(const Integer* indices, idx count, idx low, idx high) noexcept nogil:
-    cdef Integer least = indices[0], most = indices[0]
+cdef int _survey(const Integer* indices, idx count, idx length) noexcept nogil:
+    cdef Integer least = indices[0], most = indices[0], descends = 0
     cdef idx i
-    for i in range(count):
+    for i in range(1, count):
         least = min(least, indices[i])
         most = max(most, indices[i])
-    return low <= _signed(least) and _signed(most) < high
+        descends |= indices[i] < indices[i - 1]
+    return (
+        NEGATIVE * (_signed(least) < 0)
+        + OUTSIDE * (_signed(least) < -length or _signed(most) >= length)
+        + DESCENDS * descends
+    )
 
 
 cdef bint _resolve(
@@ -41,52 +46,61 @@ cdef bint _resolve(
     return True
 
 
-cdef inline bint _scan(
-    idx* rows, const Integer* indices, idx count, idx low, idx high, int mode
+cdef inline int _scan(
+    idx* rows, const Integer* indices, idx count, idx length, int mode
 ) noexcept nogil:
     if mode == CHECK:
-        return _inside(indices, count, low, high)
-    return _resolve(rows, indices, count, high, mode)
+        return _survey(indices, count, length)
+    return _resolve(rows, indices, count, length, mode)
 
 
-cdef bint _by_index_kind(
-    idx* rows, const char* indices, int kind, idx count, idx low, idx high, int mode
+cdef int _by_index_kind(
+    idx* rows, const char* indices, int kind, idx count, idx length, int mode
 ) noexcept nogil:
     if kind == I8:
-        return _scan(rows, <const i8*>indices, count, low, high, mode)
+        return _scan(rows, <const i8*>indices, count, length, mode)
     if kind == U8:
-        return _scan(rows, <const u8*>indices, count, low, high, mode)
+        return _scan(rows, <const u8*>indices, count, length, mode)
     if kind == I16:
-        return _scan(rows, <const i16*>indices, count, low, high, mode)
+        return _scan(rows, <const i16*>indices, count, length, mode)
     if kind == U16:
-        return _scan(rows, <const u16*>indices, count, low, high, mode)
+        return _scan(rows, <const u16*>indices, count, length, mode)
     if kind == I32:
-        return _scan(rows, <const i32*>indices, count, low, high, mode)
+        return _scan(rows, <const i32*>indices, count, length, mode)
     if kind == U32:
-        return _scan(rows, <const u32*>indices, count, low, high, mode)
+        return _scan(rows, <const u32*>indices, count, length, mode)
     if kind == I64:
-        return _scan(rows, <const i64*>indices, count, low, high, mode)
-    return _scan(rows, <const u64*>indices, count, low, high, mode)
+        return _scan(rows, <const i64*>indices, count, length, mode)
+    return _scan(rows, <const u64*>indices, count, length, mode)
 
 
-cdef bint inside(const char* indices, int kind, idx count, idx low, idx high) noexcept nogil:
-    """Tell whether all of one or more indices lie in [low, high)."""
-    return _by_index_kind(NULL, indices, kind, count, low, high, CHECK)
+cdef int survey(const char* indices, int kind, idx count, idx length) noexcept nogil:
+    """Tell what is to be found among one or more indices."""
+    return _by_index_kind(NULL, indices, kind, count, length, CHECK)
 
 
 cdef bint resolve(
     idx* rows, const char* indices, int kind, idx count, idx length, int mode
 ) noexcept nogil:
     """Turn indices into rows in [0, length), even bad ones; tell whether all were good."""
-    return _by_index_kind(rows, indices, kind, count, 0, length, mode)
+    return _by_index_kind(rows, indices, kind, count, length, mode)
 
 
 cdef idx select(idx* rows, idx* positions, idx count, Owner owner) noexcept nogil:
     """Keep the rows that are `owner`'s, note where each stood, and return how many."""
-    cdef idx i, row, kept = 0
-    for i in range(count):
-        row = rows[i]
-        rows[kept] = row
-        positions[kept] = i
-        kept += owns(owner, row)
+    cdef idx marks[STAGE]
+    cdef idx numbers[STAGE]
+    cdef idx first = 0, kept = 0, i, at
+    while WIDTH == 64 and first + STAGE <= count:
+        for i in range(STAGE):
+            marks[i], numbers[i] = owns(owner, rows[first + i]), first + i
+        for i in range(STAGE * 8 // WIDTH):
+            at = i * (WIDTH // 8)
+            compress(<char*>(positions + kept), <char*>(numbers + at), <char*>(marks + at))
+            kept += compress(<char*>(rows + kept), <char*>(rows + first + at), <char*>(marks + at))
+        first += STAGE
+    for i in range(first, count):
+        at = rows[i]
+        rows[kept], positions[kept] = at, i
+        kept += owns(owner, at)
     return kept

@@ -9,6 +9,11 @@ cdef enum:  # how many pieces an item takes
     MANY
     STREAMED
 
+cdef enum:  # how a leaf treats the cache
+    PLAIN
+    PREFETCHING
+    STREAMING  # and prefetching the source
+
 cdef enum:  # which loop visits the items
     STRIDED
     INDEXED
@@ -44,12 +49,16 @@ cdef inline void _move_long(
     """Move a line or more; with `advance` 0, `src` is a pattern of two lines to repeat."""
     cdef idx at = -<size_t>dst % LINE
     cdef idx phase = -1 if advance else LINE - 1
-    if at:
+    if streaming:  # An ordinary store into a streamed line would fetch it.
+        memcpy(dst, src, at)
+    elif at:
         _move_line(dst, src, False)
     while at + LINE <= width:
         _move_line(dst + at, src + (at & phase), streaming)
         at += LINE
-    if at < width:
+    if streaming:
+        memcpy(dst + at, src + (at & phase), width - at)
+    elif at < width:
         _move_line(dst + width - LINE, src + ((width - LINE) & phase), False)
 
 
@@ -98,7 +107,10 @@ cdef inline void _move_strided(
             while i:
                 if size >= 16 and src_ahead:
                     _prefetch_row(source + src_ahead, size if pieces == ONE else width)
-                if size >= 16 and dst_ahead:
+                if pieces == STREAMED and size > WIDTH:
+                    prefetch(to + dst_ahead)
+                    prefetch(to + dst_ahead + width - 1)
+                elif size >= 16 and pieces != STREAMED and dst_ahead:
                     _prefetch_row(to + dst_ahead, size if pieces == ONE else width)
                 _move_item(to, source, width, size, pieces)
                 to += inner.dst

@@ -1,23 +1,16 @@
 # Leaves that rearrange items inside registers: tile transposition and shuffle tables.
+#
+# A tile is transposed on two levels. With n items to a 16-byte lane, log2(n) rounds of
+# interleaving transpose the n-by-n square in each lane; whole lanes then change places, or
+# are loaded into their places to begin with.
+
+cdef enum:
+    LANES = WIDTH // 16
 
 
-cdef inline void _transpose_tile(
-    char* dst, const char* src, const idx* src_rows, const idx* dst_rows,
-    int size, int lanes, bint streaming,
-) noexcept nogil:
-    """Turn 16 bytes from each of `lanes * n` source rows into `lanes * 16` of n target rows.
-
-    The loads already put each row in its final lane, so the log2(n) rounds of interleaving
-    never cross a lane, on any instruction set.
-    """
-    cdef int n = 16 // size
-    cdef int i, lane, level
-    cdef vec rows[16]
+cdef inline void _transpose_items(vec* rows, int size) noexcept nogil:
+    cdef int n = 16 // size, level, i
     cdef vec mixed[16]
-    for i in range(n):
-        rows[i] = load(src + src_rows[i], 16)
-        for lane in range(1, lanes):
-            rows[i] = insert(rows[i], src + src_rows[lane * n + i], lane)
     for level in range(4):
         if size << level < 16:
             for i in range(n // 2):
@@ -25,76 +18,158 @@ cdef inline void _transpose_tile(
                 mixed[2 * i + 1] = interleave(rows[i], rows[i + n // 2], size, True)
             for i in range(n):
                 rows[i] = mixed[i]
+
+
+cdef inline void _transpose_lanes(vec* rows) noexcept nogil:
+    cdef int _level, i
+    cdef vec mixed[4]
+    for _level in range(LANES // 2):
+        for i in range(LANES // 2):
+            mixed[i] = alternate_lanes(rows[2 * i], rows[2 * i + 1], False)
+            mixed[i + LANES // 2] = alternate_lanes(rows[2 * i], rows[2 * i + 1], True)
+        for i in range(LANES):
+            rows[i] = mixed[i]
+
+
+cdef inline vec _fetch(const char* src, const Hints* hints, int mode) noexcept nogil:
+    if mode != PLAIN:
+        prefetch(src + hints.src_ahead)
+    return load(src, WIDTH)
+
+
+cdef inline void _emit(char* dst, vec v, int size, const Hints* hints, int mode) noexcept nogil:
+    if mode == PREFETCHING:
+        prefetch(dst + hints.dst_ahead)
+    _put(dst, v, size, mode == STREAMING)
+
+
+cdef inline void _long_sources(
+    char* dst, const char* src, const idx* src_rows, const idx* dst_rows, const Hints* hints,
+    int size, int lanes, int mode,
+) noexcept nogil:
+    """A vector from each of `lanes * n` source rows. Shorter target rows must be adjacent."""
+    cdef int n = 16 // size, lane, i
+    cdef vec rows[16]
+    cdef vec turned[64]
+    for lane in range(lanes):
+        for i in range(n):
+            rows[i] = _fetch(src + src_rows[lane * n + i], hints, mode)
+        _transpose_items(rows, size)
+        for i in range(n):
+            turned[i * lanes + lane] = rows[i]
+    for i in range(lanes * n // LANES):
+        _transpose_lanes(turned + i * LANES)
+    for lane in range(LANES):
+        for i in range(lanes * n // LANES):
+            _emit(dst + dst_rows[lane * n + i * LANES // lanes], turned[i * LANES + lane], WIDTH, hints, mode)
+
+
+cdef inline void _packed_sources(
+    char* dst, const char* src, const idx* src_rows, const idx* dst_rows, const Hints* hints,
+    int size, int lanes, int mode,
+) noexcept nogil:
+    """The mirror image: adjacent source rows of `lanes` lanes, to a vector of each target row."""
+    cdef int n = 16 // size, lane, i
+    cdef vec rows[16]
+    cdef vec turned[32]
+    for lane in range(LANES):
+        for i in range(lanes * n // LANES):
+            turned[i * LANES + lane] = _fetch(src + src_rows[lane * n + i * LANES // lanes], hints, mode)
+    for i in range(lanes * n // LANES):
+        _transpose_lanes(turned + i * LANES)
+    for lane in range(lanes):
+        for i in range(n):
+            rows[i] = turned[i * lanes + lane]
+        _transpose_items(rows, size)
+        for i in range(n):
+            _emit(dst + dst_rows[lane * n + i], rows[i], WIDTH, hints, mode)
+
+
+cdef inline void _any_sources(
+    char* dst, const char* src, const idx* src_rows, const idx* dst_rows, const Hints* hints,
+    int size, int lanes, int mode,
+) noexcept nogil:
+    """One lane from each of `lanes * n` source rows, to `lanes` lanes of n target rows."""
+    cdef int n = 16 // size, lane, i
+    cdef vec rows[16]
     for i in range(n):
-        _put(dst + dst_rows[i], rows[i], 16 * lanes, streaming)
+        if mode != PLAIN:
+            prefetch(src + src_rows[i * lanes] + hints.src_ahead)
+        rows[i] = load(src + src_rows[i], 16)
+        for lane in range(1, lanes):
+            rows[i] = insert(rows[i], src + src_rows[lane * n + i], lane)
+    _transpose_items(rows, size)
+    for i in range(n):
+        _emit(dst + dst_rows[i], rows[i], 16 * lanes, hints, mode)
 
 
 cdef inline void _transpose_all(
-    char* dst, const char* src, const Tile* tile, const Hints* hints,
-    int size, int lanes, bint streaming,
+    char* dst, const char* src, Tile tile, Loop outer, Hints hints,
+    int size, int form, int lanes, int mode,
 ) noexcept nogil:
     """Cover the rows and columns with tiles; a ragged last one overlaps its neighbour."""
-    cdef idx n = 16 // size
-    cdef idx rows = tile.rows, columns = tile.columns
-    cdef idx src_ahead = hints.src_ahead, dst_ahead = hints.dst_ahead
-    cdef const idx* src_rows = tile.src_rows
-    cdef const idx* dst_rows = tile.dst_rows
-    cdef idx row, column = 0, i, turn = 0
-    while True:
-        row = 0
-        while True:
-            if src_ahead:
-                # Four steps along a row share a line, so each asks for a quarter of the rows.
-                for i in range(max(1, n * lanes // 4)):
-                    prefetch(
-                        src + src_ahead + column * size
-                        + src_rows[row + (4 * i + turn) % (n * lanes)]
-                    )
-            if dst_ahead and not streaming:
-                for i in range(n):
-                    prefetch(dst + dst_ahead + dst_rows[column + i] + row * size)
-            _transpose_tile(
-                dst + row * size, src + column * size, src_rows + row, dst_rows + column,
-                size, lanes, streaming,
-            )
-            if row + n * lanes == rows:
-                break
-            if lanes > 1 and rows - row <= n * (lanes + 1):
-                _transpose_tile(
-                    dst + rows * size - 16, src + column * size, src_rows + rows - n,
-                    dst_rows + column, size, 1, False,
-                )
-                break
-            row = min(row + n * lanes, rows - n * lanes)
-        if column + n == columns:
-            break
-        column = min(column + n, columns - n)
-        turn = (turn + 1) & 3
-
-
-cdef inline void _transpose_lanes(
-    char* dst, const char* src, const Tile* tile, const Loop* outer, const Hints* hints,
-    int size, int lanes,
-) noexcept nogil:
-    cdef idx i
-    for i in range(outer.count):
-        if hints.stream:
-            _transpose_all(dst, src, tile, hints, size, lanes, True)
-        else:
-            _transpose_all(dst, src, tile, hints, size, lanes, False)
+    cdef idx down = 16 // size * (LANES if form == PACKED_SOURCES else lanes)
+    cdef idx across = 16 // size * (LANES if form == LONG_SOURCES else lanes if form == PACKED_SOURCES else 1)
+    cdef idx row, column, _i
+    cdef char* to
+    cdef const char* source
+    for _i in range(outer.count):
+        column = 0
+        while column < tile.columns:
+            column = min(column, tile.columns - across)
+            row = 0
+            while row < tile.rows:
+                row = min(row, tile.rows - down)
+                to, source = dst + row * size, src + column * size
+                if form == LONG_SOURCES:
+                    _long_sources(to, source, tile.src_rows + row, tile.dst_rows + column, &hints, size, lanes, mode)
+                elif form == PACKED_SOURCES:
+                    _packed_sources(to, source, tile.src_rows + row, tile.dst_rows + column, &hints, size, lanes, mode)
+                else:
+                    _any_sources(to, source, tile.src_rows + row, tile.dst_rows + column, &hints, size, lanes, mode)
+                row += down
+            column += across
         dst += outer.dst
         src += outer.src
 
 
-cdef inline void _transpose_size(
+cdef inline int _mode(const Hints* hints) noexcept nogil:
+    return STREAMING if hints.stream else PREFETCHING if hints.src_ahead or hints.dst_ahead else PLAIN
+
+
+cdef inline void _by_mode(
+    char* dst, const char* src, const Tile* tile, const Loop* outer, const Hints* hints,
+    int size, int form, int lanes,
+) noexcept nogil:
+    if _mode(hints) == STREAMING:
+        _transpose_all(dst, src, tile[0], outer[0], hints[0], size, form, lanes, STREAMING)
+    elif _mode(hints) == PREFETCHING:
+        _transpose_all(dst, src, tile[0], outer[0], hints[0], size, form, lanes, PREFETCHING)
+    else:
+        _transpose_all(dst, src, tile[0], outer[0], hints[0], size, form, lanes, PLAIN)
+
+
+cdef inline void _by_lanes(
+    char* dst, const char* src, const Tile* tile, const Loop* outer, const Hints* hints,
+    int size, int form,
+) noexcept nogil:
+    if LANES >= 4 and form != PACKED_SOURCES and tile.lanes == 4:
+        _by_mode(dst, src, tile, outer, hints, size, form, 4)
+    elif LANES >= (4 if form == PACKED_SOURCES else 2) and tile.lanes == 2:
+        _by_mode(dst, src, tile, outer, hints, size, form, 2)
+    elif form == ANY_SOURCES or 16 // size >= LANES:
+        _by_mode(dst, src, tile, outer, hints, size, form, 1)
+
+
+cdef inline void _by_form(
     char* dst, const char* src, const Tile* tile, const Loop* outer, const Hints* hints, int size
 ) noexcept nogil:
-    if WIDTH >= 64 and tile.rows * size >= 64:
-        _transpose_lanes(dst, src, tile, outer, hints, size, 4)
-    elif WIDTH >= 32 and tile.rows * size >= 32:
-        _transpose_lanes(dst, src, tile, outer, hints, size, 2)
+    if LANES > 1 and tile.form == LONG_SOURCES:
+        _by_lanes(dst, src, tile, outer, hints, size, LONG_SOURCES)
+    elif LANES > 1 and tile.form == PACKED_SOURCES:
+        _by_lanes(dst, src, tile, outer, hints, size, PACKED_SOURCES)
     else:
-        _transpose_lanes(dst, src, tile, outer, hints, size, 1)
+        _by_lanes(dst, src, tile, outer, hints, size, ANY_SOURCES)
 
 
 cdef void transpose(
@@ -102,49 +177,95 @@ cdef void transpose(
 ) noexcept nogil:
     """Transpose items of 1, 2, 4 or 8 bytes; rows on both sides hold 16 bytes or more."""
     if tile.item == 1:
-        _transpose_size(dst, src, tile, outer, hints, 1)
+        _by_form(dst, src, tile, outer, hints, 1)
     elif tile.item == 2:
-        _transpose_size(dst, src, tile, outer, hints, 2)
+        _by_form(dst, src, tile, outer, hints, 2)
     elif tile.item == 4:
-        _transpose_size(dst, src, tile, outer, hints, 4)
+        _by_form(dst, src, tile, outer, hints, 4)
     else:
-        _transpose_size(dst, src, tile, outer, hints, 8)
+        _by_form(dst, src, tile, outer, hints, 8)
+
+
+cdef inline vec _window(const char* src, const Step* step) noexcept nogil:
+    cdef vec first = load(src + step.window[0], WINDOW)
+    return insert(first, src + step.window[1], 1) if WIDTH > WINDOW else first
 
 
 cdef inline void _replay(
-    char* dst, const char* src, const Program* program, Loop repeat, vec fill, Hints hints,
-    int together,
+    char* dst, const char* src, Program program, Loop repeat, vec fill, Hints hints,
+    int together, int mode,
 ) noexcept nogil:
     """Run the table for `together` repeats at once, which share each control vector."""
     cdef vec built[4]
-    cdef vec control, window
+    cdef vec control
+    cdef const char* sources[4]
     cdef const Step* step = program.steps
     cdef const Step* end = step + program.count
     cdef const char* controls = program.controls
-    cdef idx first, second, target
+    cdef idx target
     cdef int i
     for i in range(together):
-        built[i] = fill
+        sources[i] = src + i * repeat.src
     while step < end:
         control = load(controls, WIDTH)
-        first, second, target = step.window[0], step.window[1], step.target
-        for i in range(together):
-            window = load(src + i * repeat.src + first, WINDOW)
-            if WIDTH > WINDOW:
-                window = insert(window, src + i * repeat.src + second, 1)
-            built[i] = pick(built[i], window, control)
-        if hints.src_ahead:
-            for i in range(together):
-                prefetch(src + i * repeat.src + first + hints.src_ahead)
-        if target >= 0:
-            if hints.dst_ahead:
-                for i in range(together):
-                    prefetch(dst + i * repeat.dst + target + hints.dst_ahead)
-            for i in range(together):
-                _put(dst + i * repeat.dst + target, built[i], WIDTH, hints.stream)
-                built[i] = fill
-        step += 1
         controls += WIDTH
+        for i in range(together):
+            built[i] = keep(fill, control)
+            if mode != PLAIN:
+                prefetch(sources[i] + step.window[0] + hints.src_ahead)
+        target = -1
+        while target < 0:
+            control = load(controls, WIDTH)
+            for i in range(together):
+                built[i] = pick(built[i], _window(sources[i], step), control)
+            target = step.target
+            step += 1
+            controls += WIDTH
+        for i in range(together):
+            _emit(dst + target, built[i], WIDTH, &hints, mode)
+            target += repeat.dst
+
+
+cdef inline void _replay_short(
+    char* dst, const char* src, Program program, Loop repeat, vec fill, Hints hints,
+    int depth, int mode,
+) noexcept nogil:
+    """Run a table of one target vector, which stays in registers."""
+    cdef vec start = keep(fill, load(program.controls, WIDTH)), built
+    cdef vec controls[3]
+    cdef Step steps[3]
+    cdef idx _i
+    cdef int k
+    for k in range(depth):
+        controls[k], steps[k] = load(program.controls + (k + 1) * WIDTH, WIDTH), program.steps[k]
+    for _i in range(repeat.count):
+        built = start
+        for k in range(depth):
+            if mode != PLAIN and (k == 0 or WIDTH == LINE):
+                prefetch(src + steps[k].window[0] + hints.src_ahead)
+            built = pick(built, _window(src, steps + k), controls[k])
+        _emit(dst, built, WIDTH, &hints, mode)
+        dst += repeat.dst
+        src += repeat.src
+
+
+cdef inline void _replay_all(
+    char* dst, const char* src, Program program, Loop repeat, vec fill, Hints hints, int mode
+) noexcept nogil:
+    if program.count == 2 and program.steps[0].target < 0:
+        _replay_short(dst, src, program, repeat, fill, hints, 2, mode)
+        return
+    if program.count == 3 and program.steps[0].target < 0 and program.steps[1].target < 0:
+        _replay_short(dst, src, program, repeat, fill, hints, 3, mode)
+        return
+    while repeat.count >= 4:
+        _replay(dst, src, program, repeat, fill, hints, 4, mode)
+        dst, src, repeat.count = dst + 4 * repeat.dst, src + 4 * repeat.src, repeat.count - 4
+    if repeat.count & 2:
+        _replay(dst, src, program, repeat, fill, hints, 2, mode)
+        dst, src = dst + 2 * repeat.dst, src + 2 * repeat.src
+    if repeat.count & 1:
+        _replay(dst, src, program, repeat, fill, hints, 1, mode)
 
 
 cdef void shuffle(
@@ -153,14 +274,9 @@ cdef void shuffle(
 ) noexcept nogil:
     """Replay a shuffle table; bytes that no step picks come from the vector at `fill`."""
     cdef vec filled = load(fill, WIDTH)
-    cdef Loop left = repeat[0]
-    while left.count >= 4:
-        _replay(dst, src, program, left, filled, hints[0], 4)
-        dst += 4 * left.dst
-        src += 4 * left.src
-        left.count -= 4
-    while left.count:
-        _replay(dst, src, program, left, filled, hints[0], 1)
-        dst += left.dst
-        src += left.src
-        left.count -= 1
+    if _mode(hints) == STREAMING:
+        _replay_all(dst, src, program[0], repeat[0], filled, hints[0], STREAMING)
+    elif _mode(hints) == PREFETCHING:
+        _replay_all(dst, src, program[0], repeat[0], filled, hints[0], PREFETCHING)
+    else:
+        _replay_all(dst, src, program[0], repeat[0], filled, hints[0], PLAIN)
