@@ -83,6 +83,7 @@ cdef class Boxes:
             inner_whole, first_whole = whole, first_whole if n else whole
             n += 1
         self.array.ndim = self.grid.ndim = n
+        self.grid.grain = max(1, LINE // item)
         cdef bint staging = (
             2 * self.box_bytes > stream_bytes and not self.columns and n > 1 and not knob[10]
             and self.grid.count[0] * item * (self.grid.count[1] if first_whole else 1) < STREAMED_ROW

@@ -5,6 +5,7 @@ from fastops._kernels.vector cimport ceil_div, idx, magnitude
 
 ctypedef struct Grid:
     int ndim
+    idx grain  # items that make whole vectors in every array
     idx count[MAX_LOOPS]  # steps of each loop
     idx extent[MAX_LOOPS]  # of which a block takes this many
 
@@ -65,11 +66,12 @@ cdef inline void sort_by_stride(int* order, const idx* stride, int ndim) noexcep
         order[at] = loop
 
 
-cdef inline idx even_cut(idx count, idx wanted) noexcept nogil:
+cdef inline idx even_cut(idx count, idx wanted, idx grain) noexcept nogil:
     """Choose an extent near `wanted`: whole vectors if it can be, and leaving no sliver."""
     if count <= wanted + wanted // 2:
         return count
-    cdef idx grain = 64 if wanted >= 128 else 16 if wanted >= 16 else 4 if wanted >= 4 else 1
+    while grain > wanted or not grain:
+        grain = max(grain // 4, 1)
     cdef idx extent = wanted // grain * grain
     cdef int _attempt
     for _attempt in range(8):
@@ -97,7 +99,7 @@ cdef inline void grow(Grid* grid, const idx* stride, idx run, idx budget) noexce
         others = block_items(grid) // grid.extent[loop]
         wanted = min(ceil_div(run, have), budget // others)
         if wanted > grid.extent[loop]:
-            grid.extent[loop] = max(grid.extent[loop], even_cut(grid.count[loop], wanted))
+            grid.extent[loop] = max(grid.extent[loop], even_cut(grid.count[loop], wanted, grid.grain))
         have *= grid.count[loop]
         if have >= run or grid.extent[loop] < grid.count[loop]:
             return

@@ -16,7 +16,6 @@ cdef class Mover:
     cdef object tile_rows
     cdef Shuffle shuffle
     cdef bint lined  # from an aligned start it writes whole cache lines, one after another
-    cdef bint crowded  # it writes more rows at once than one set of a cache holds
 
     cdef double _plan_tile(self, double cost_to_beat) except -1
     cdef int _plan_shuffle(self, const Loop* loops, int ndim, double cost_to_beat) except -1

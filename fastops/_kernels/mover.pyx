@@ -189,7 +189,6 @@ cdef class Mover:
         self.src_offset, self.dst_offset = src_offset, dst_offset
         if not left:
             self.loops[0] = Loop(1, 0, 0)
-        self.crowded = item <= (knob[11] or 2) and across[0].dst % 1024 == 0
         # The processor combines the stores of only a few unfinished lines at a time.
         if rows * item >= LINE:
             self.lined &= rows * item % LINE == 0 and (leaves.width == LINE or item >= 4)
@@ -219,7 +218,6 @@ cdef class Mover:
         self.shuffle = plan_shuffle(cell, items, item, repeat, cost_to_beat)
         if self.shuffle is None:
             return 0
-        self.crowded = False
         self.leaf, self.ndim = SHUFFLE, max(ndim - inner, 2)
         self.src_offset = self.dst_offset = 0
         self.loops[0] = repeat
@@ -245,7 +243,7 @@ cdef class Mover:
         cdef Hints hints
         hints.stream = wishes.stream
         hints.src_ahead, hints.dst_ahead = wishes.src_ahead, wishes.dst_ahead
-        if self.leaf != ITEMS or self.item < 512:
+        if self.leaf != ITEMS or self.item < STREAMED_ROW:
             hints.stream &= self.lined and <idx>dst % LINE == 0
         if self.leaf == ITEMS:
             _move_outer(dst, src, self.item, self.loops, self.ndim, &hints)

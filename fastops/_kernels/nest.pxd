@@ -11,11 +11,6 @@ cdef enum:  # what a transfer does with its sources
     SUM  # adds up any number
     CLEAR  # ignores them and writes zeros
 
-cdef enum:  # how the target is written
-    CACHED
-    STREAMED
-    UNALIGNED  # streamed, from an address that does not start a cache line
-
 # How one array lies in a nest.
 cdef class Operand:
     cdef idx item
@@ -31,12 +26,9 @@ cdef class Nest:
     cdef idx blocks
     cdef tuple operands  # the target, then each form of source
     cdef Mover mover  # MOVE and CLEAR: the whole job
-    cdef bint staged  # MOVE: through scratch instead, by the operands' movers
     cdef bint ragged  # a block has padding lanes, which get zeros
     cdef idx row_items
     cdef idx row_count
     cdef bint per_item  # the factors vary along a row
 
-cdef list plan_nests(
-    int operation, offsets, loops, items, idx sources, int writes, bint staged=*
-)
+cdef list plan_nests(int operation, offsets, loops, items, idx sources)

@@ -10,12 +10,11 @@ array, and an array that has no such rows goes through a dense block in scratch.
 
 from fastops._kernels.grid cimport block_items, blocks_in, grow, sort_by_stride
 from fastops._kernels.mover cimport plan_mover
-from fastops._kernels.table cimport Loop, knob
+from fastops._kernels.table cimport Loop, knob, stream_bytes
 from fastops._kernels.vector cimport LINE, magnitude
 
 cdef enum:
     MOVE_BYTES = 8192  # the next block is prefetched, and this is the best distance for that
-    STAGED_BYTES = 16384
     COMPUTE_BYTES = 32768  # spreads the cost of fetching each operand
     STRAIGHT_BYTES = 262144  # for a block that no array revisits
     ROW_ITEMS = 64  # for shorter rows, a pass through scratch costs less than the calls
@@ -56,19 +55,25 @@ cdef list _simplify(list offsets, loops):
     return merged
 
 
-cdef void _choose_block(Nest nest, list loops, int arrays, idx widest, idx sources):
-    """Give the block whole cache lines of each array, then longer and longer runs."""
+cdef bint _choose_block(Nest nest, list loops, int arrays, idx widest, idx sources) except -1:
+    """Give the block whole cache lines of each array, then longer and longer runs.
+
+    Tell whether blocks should follow the source. That suits memory's prefetchers, but it has
+    threads write to the same target rows, which must be long for that not to hurt.
+    """
     cdef Grid* grid = &nest.grid
     cdef Operand target = nest.operands[0], operand
     cdef idx budget = MOVE_BYTES if nest.operation == MOVE else COMPUTE_BYTES, total = 1
     cdef idx target_run = 2 * LINE, source_run = 16 * LINE
     cdef bint straight = sources <= 8
     cdef int loop
-    if nest.staged:
-        budget, target_run, source_run = STAGED_BYTES << (widest == 1), 8 * LINE, 2 * LINE
+    for loop in range(grid.ndim):
+        total *= grid.count[loop]
+    cdef bint far = 2 * total * widest > stream_bytes
+    if widest <= 2 or not far or grid.count[0] * target.item < 8 * LINE:
+        budget, target_run = max(budget, (2 if widest <= 2 or not far else 1) * MOVE_BYTES), 4 * LINE
     budget = max(1, (knob[0] or budget) // (widest if straight else 4 * widest))
     for loop in range(grid.ndim - 1, -1, -1):
-        total *= grid.count[loop]
         nest.ragged |= loops[loop][0] != loops[loop][1]
         grid.extent[loop] = grid.count[loop] if nest.ragged else 1
     for operand in nest.operands[:arrays]:
@@ -82,6 +87,7 @@ cdef void _choose_block(Nest nest, list loops, int arrays, idx widest, idx sourc
     if straight:
         budget = max(budget, min(STRAIGHT_BYTES // widest, total // 256))
         grow(grid, target.stride, budget, budget)
+    return far and (grid.extent[0] == grid.count[0] or grid.count[0] * target.item >= 16 * LINE)
 
 
 cdef idx _contiguous_items(Nest nest, Operand operand, idx step) noexcept:
@@ -125,7 +131,7 @@ cdef void _plan_rows(Nest nest, list loops, int arrays):
     for k, operand in enumerate(nest.operands):
         stride = operand.stride
         step = operand.item if k < arrays or nest.per_item else 0
-        if nest.staged or (k and nest.ragged) or _contiguous_items(nest, operand, step) < nest.row_items:
+        if (k and nest.ragged) or _contiguous_items(nest, operand, step) < nest.row_items:
             for loop in range(nest.grid.ndim):
                 dense[loop] = dense[loop - 1] * nest.grid.extent[loop - 1] if loop else step
             if k:
@@ -146,7 +152,7 @@ cdef void _plan_rows(Nest nest, list loops, int arrays):
 
 
 cdef void _order_blocks(Nest nest) noexcept:
-    """Step first along the loop that goes on reading, or for a staged copy writing, nearest."""
+    """Step first along the loop that goes on reading nearest."""
     cdef Operand target = nest.operands[0], source = nest.operands[1], operand
     cdef Grid before = nest.grid
     cdef idx distance[MAX_LOOPS]
@@ -154,7 +160,7 @@ cdef void _order_blocks(Nest nest) noexcept:
     cdef int loop
     for loop in range(before.ndim):
         distance[loop] = magnitude(source.stride[loop]) * before.extent[loop]
-        if nest.staged or not distance[loop]:
+        if not distance[loop]:
             distance[loop] = magnitude(target.stride[loop]) * before.extent[loop]
     sort_by_stride(order, distance, before.ndim)
     for loop in range(before.ndim):
@@ -166,30 +172,8 @@ cdef void _order_blocks(Nest nest) noexcept:
             operand.stride[loop] = distance[order[loop]]
 
 
-cdef bint _needs_stage(Nest nest, int writes) noexcept:
-    """Tell whether a copy's scattered stores would be better made in scratch, then sent on.
-
-    That is so when they could not stream, or when many rows would contend for one cache set.
-    """
-    cdef Operand target = nest.operands[0]
-    cdef idx run = target.item
-    cdef int loop = 0
-    while loop < nest.grid.ndim and target.stride[loop] == run:
-        run, loop = run * nest.grid.extent[loop], loop + 1
-        if nest.grid.extent[loop - 1] < nest.grid.count[loop - 1] and run < 8 * LINE:
-            run = run // nest.grid.extent[loop - 1] * nest.grid.count[loop - 1]
-    if nest.ragged or nest.mover.item >= 8 * LINE or run < 8 * LINE or nest.blocks < 8:
-        return False
-    if writes != CACHED:
-        return writes == UNALIGNED or not nest.mover.lined
-    return nest.mover.crowded and not knob[10]
-
-
-cdef list plan_nests(
-    int operation, offsets, loops, items, idx sources, int writes, bint staged=False
-):
+cdef list plan_nests(int operation, offsets, loops, items, idx sources):
     """Plan one piece of a transfer. `items` has each array's item size."""
-    given = offsets, loops
     offsets = list(offsets)
     if any([not valid for _, valid, _ in loops]):
         loops = [(count, count, (strides[0], 0)) for count, _, strides in loops]
@@ -200,7 +184,7 @@ cdef list plan_nests(
     cdef Nest nest = Nest.__new__(Nest)
     cdef Operand operand, source
     cdef idx count, whole
-    nest.operation, nest.staged = operation, staged
+    nest.operation = operation
     nest.grid.ndim = len(simple)
     for k in range(len(items)):
         operand = Operand.__new__(Operand)
@@ -210,7 +194,8 @@ cdef list plan_nests(
             operand.stride[loop] = simple[loop][2][k]
         operands.append(operand)
     nest.operands = tuple(operands)
-    _choose_block(nest, simple, arrays, max(items), sources)
+    nest.grid.grain = max(16, LINE // min(items[:arrays]))
+    cdef bint by_source = _choose_block(nest, simple, arrays, max(items), sources)
 
     for loop in range(nest.grid.ndim):
         count, strides = nest.grid.count[loop], simple[loop][2]
@@ -218,16 +203,15 @@ cdef list plan_nests(
         if whole < count:
             simple[loop] = (count - whole, count - whole, strides)
             rest = [offsets[k] + whole * strides[k] for k in range(len(items))]
-            nests += plan_nests(operation, rest, simple, items, sources, writes)
+            nests += plan_nests(operation, rest, simple, items, sources)
             simple[loop] = (whole, whole, strides)
             nest.grid.count[loop] = whole
     nest.blocks = blocks_in(&nest.grid)
-    if operation == CLEAR or (operation == MOVE and not staged):
+    if operation == MOVE or operation == CLEAR:
         operand, source = operands
         nest.mover = _block_mover(nest, simple, operand.stride, source.stride, operand.item)
-        if operation == MOVE and _needs_stage(nest, writes):
-            return plan_nests(MOVE, given[0], given[1], items, sources, writes, True)
     else:
         _plan_rows(nest, simple, arrays)
-    _order_blocks(nest)
+    if by_source:
+        _order_blocks(nest)
     return [nest, *nests]

@@ -1,7 +1,5 @@
 """Runs planned nests: copies, conversions and sums of whole arrays."""
 
-from math import prod
-
 cimport cython
 cimport numpy as cnp
 from libc.stdlib cimport free, malloc
@@ -9,8 +7,7 @@ from libc.stdlib cimport free, malloc
 from fastops._kernels.grid cimport advance, block_items, dot, seek, sort_by_stride
 from fastops._kernels.mover cimport clear_bytes, move_bytes, move_loops
 from fastops._kernels.nest cimport (
-    AFFINE, CACHED, CLEAR, CONVERT, DIVIDE, MOVE, STREAMED, SUM, UNALIGNED, Nest, Operand,
-    plan_nests,
+    AFFINE, CLEAR, CONVERT, DIVIDE, MOVE, SUM, Nest, Operand, plan_nests,
 )
 from fastops._kernels.table cimport (
     MAX_LOOPS, NEAREST, ODD, WRAP, Affine, Hints, Loop, Sum, far_bytes, knob, leaves, stream_bytes,
@@ -77,8 +74,6 @@ cdef class Transfer:
     """An immutable plan that writes every element of one array from one or more others."""
 
     cdef tuple nests
-    cdef tuple replan  # the arguments of a copy that would go another way to an unaligned target
-    cdef Transfer unaligned  # that way, once it has been needed
     cdef bytes storage
     cdef const Type* types  # the target's, then each form's
     cdef int compute  # the kind in which arithmetic is done
@@ -90,29 +85,22 @@ cdef class Transfer:
     cdef idx units
     cdef idx traffic
 
-    def __init__(
-        self, str operation, pieces, items, types=(), int compute=F32, idx sources=1,
-        bint unaligned=False,
-    ):
+    def __init__(self, str operation, pieces, items, types=(), int compute=F32, idx sources=1):
         """`items` and `types` describe the target, then each form of source."""
-        cdef int code = OPERATIONS[operation], writes = CACHED, k
+        cdef int code = OPERATIONS[operation], k
         cdef list nests = []
         cdef Nest nest
-        for _, loops in pieces:
-            self.traffic += prod([loop[0] for loop in loops]) * (items[0] + sources * items[1])
-        if self.traffic > stream_bytes:
-            writes = UNALIGNED if unaligned else STREAMED
-        if writes == STREAMED and code == MOVE:
-            self.replan = operation, pieces, items
         for offsets, loops in pieces:
-            nests += plan_nests(code, offsets, loops, items, sources, writes)
+            nests += plan_nests(code, offsets, loops, items, sources)
         self.nests = tuple(nests)
         for nest in nests:
             self.units += nest.blocks
+            self.traffic += nest.blocks * block_items(&nest.grid) * (
+                (<Operand>nest.operands[0]).item + sources * (<Operand>nest.operands[1]).item
+            )
             if nest.mover is None:
                 self.slot = max(self.slot, block_items(&nest.grid))
         if code == MOVE:
-            self.scratch = self.slot = self.slot * items[0]
             return
         # The extra line keeps equal offsets of two slots in different cache sets.
         self.slot = round_up(self.slot * max(size_of(compute), *items), LINE) + LINE
@@ -138,10 +126,6 @@ cdef class Transfer:
 
     def run(self, cnp.ndarray target, sources, forms=None, cnp.ndarray scales=None):
         """Write `target`. Source `i` has form `forms[i]`, by default `i`."""
-        if self.replan is not None and <idx>cnp.PyArray_BYTES(target) % LINE:
-            if self.unaligned is None:
-                self.unaligned = Transfer(*self.replan, unaligned=True)
-            return self.unaligned.run(target, sources)
         cdef idx count = len(sources), i
         cdef Source* table = <Source*>malloc(count * sizeof(Source))
         if not table:
@@ -325,9 +309,7 @@ cdef class Transfer:
                     _clear_block(dst, nest, <Operand>target)
                 nest.mover.run(dst, src, &hints)
             else:
-                if nest.operation == MOVE:
-                    self._fetch(block, call.sources[0], OUTLET)
-                elif nest.operation == SUM:
+                if nest.operation == SUM:
                     self._sum(block, outlet if staged else dst, call.stream and not staged)
                 else:
                     self._convert(

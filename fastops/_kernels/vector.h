@@ -23,12 +23,14 @@
 #ifdef __GNUC__
 #  define FO_INLINE static inline __attribute__((always_inline))
 #  define FO_ANYWHERE __attribute__((aligned(1), may_alias))
+#  define FO_PER_THREAD __thread
 #  define fo_prefetch(p) __builtin_prefetch(p)
 #  undef CYTHON_INLINE /* leaves are specialised by inlining them with constant arguments */
 #  define CYTHON_INLINE inline __attribute__((always_inline))
 #else
 #  define FO_INLINE static __forceinline
 #  define FO_ANYWHERE
+#  define FO_PER_THREAD __declspec(thread)
 #  define fo_prefetch(p) ((void)(p))
 #endif
 
@@ -350,6 +352,14 @@ FO_INLINE vec fo_narrow(vec a, int kind) {
 #  define FO_OPENMP 0
 #endif
 
+/* Note whether the calling thread has OpenMP workers of ours; return the previous note. */
+FO_INLINE int fo_swap_team_mark(int mark) {
+    static FO_PER_THREAD int noted;
+    int previous = noted;
+    noted = mark;
+    return previous;
+}
+
 #ifdef _WIN32
 #  define WIN32_LEAN_AND_MEAN
 #  include <windows.h>
@@ -384,11 +394,14 @@ FO_INLINE double fo_now(void) {
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec + 1e-9 * now.tv_nsec;
 }
-/* How often the calling thread has had to give up its core. */
+/* How often the calling thread has had to give up its core since it last asked. */
 FO_INLINE long fo_preemptions(void) {
 #  ifdef RUSAGE_THREAD
     struct rusage usage;
-    return getrusage(RUSAGE_THREAD, &usage) ? 0 : usage.ru_nivcsw;
+    static FO_PER_THREAD long seen;
+    long before = seen;
+    if (!getrusage(RUSAGE_THREAD, &usage)) seen = usage.ru_nivcsw;
+    return seen - before;
 #  else
     return 0;
 #  endif

@@ -65,6 +65,7 @@ cdef extern from "vector.h" nogil:
     void unlock "fo_unlock"(long* lock)
     double now "fo_now"()
     long preemptions "fo_preemptions"()
+    bint swap_team_mark "fo_swap_team_mark"(bint mark)
     void release_team "fo_release_team"()
     void* map_pages "fo_map"(size_t size)
     void unmap_pages "fo_unmap"(void* p, size_t size)

@@ -1,3 +1,12 @@
 cdef class Governor:
-    cdef bint admit(self, double time, unsigned long caller) noexcept nogil
-    cdef void record(self, double start, double end, double busy) noexcept nogil
+    cdef readonly double pause  # seconds that the latest contention cost the team
+    cdef double resume_at
+    cdef double last_call  # when any call last asked
+    cdef double last_team  # when the team last finished
+    cdef double debt
+    cdef bint cold
+    cdef readonly unsigned long owner
+
+    cdef bint admit(self, double time, unsigned long caller, double work) noexcept nogil
+    cdef void record(self, double start, double end, double serial, long preempted) noexcept nogil
+    cdef void collide(self, double time) noexcept nogil

@@ -1,6 +1,73 @@
+"""Decides when a team of threads is worth starting. It reads no clock; callers give the time.
+
+OpenMP's idle workers spin, and so do those of BLAS. With more runnable threads than cores, a
+barrier on either side waits out a whole time slice, and a call takes tens of times longer than
+on one thread. So every parallel call is judged afterwards. What it lost against a serial call,
+and a charge for each time that a worker was pushed off its core, add to a debt which time and
+gains pay off. When the debt is too large, calls run serially for a while: twice as long each
+time, and never more than a second.
+"""
+
+from libc.math cimport INFINITY
+
+# All in seconds.
+cdef double SHORTEST_PAUSE = 0.02
+cdef double LONGEST_PAUSE = 0.9
+cdef double DEBT_LIMIT = 0.003  # about one time slice
+cdef double PREEMPTION_CHARGE = 0.0008  # the other thread's wait, which cannot be measured here
+cdef double FORGIVENESS = 0.08  # debt forgotten a second: the noise of an idle machine
+cdef double PAUSE_PER_DEBT = 15  # so that probing costs under a tenth of the time
+cdef double ASLEEP_AFTER = 0.002  # idle workers have stopped spinning
+cdef double WORTH_WAKING = 0.0001  # serial work that repays waking them
+cdef double WAKING = 0.0005  # a delay of up to this is not contention
+cdef double OWNERSHIP = 0.1
+
+
 cdef class Governor:
-    cdef bint admit(self, double time, unsigned long caller) noexcept nogil:
+    def __cinit__(self):
+        self.resume_at = self.last_call = self.last_team = -INFINITY
+
+    cdef bint admit(self, double time, unsigned long caller, double work) noexcept nogil:
+        """Tell whether a call of about `work` serial seconds should use the team.
+
+        OpenMP gives each calling thread workers of its own, so only one thread at a time, the
+        owner, may have any.
+        """
+        cdef bint lone = time - self.last_call > ASLEEP_AFTER
+        self.last_call = time
+        if time < self.resume_at:
+            return False
+        if caller != self.owner and time - self.last_team < OWNERSHIP:
+            return False
+        self.cold = time - self.last_team > ASLEEP_AFTER
+        if self.cold and lone and work < WORTH_WAKING:
+            return False
+        self.owner = caller
         return True
 
-    cdef void record(self, double start, double end, double busy) noexcept nogil:
-        pass
+    cdef void record(self, double start, double end, double serial, long preempted) noexcept nogil:
+        """Judge a parallel call that would have taken `serial` seconds on one thread."""
+        cdef double loss = end - start - serial
+        if self.cold and loss > 0:
+            loss = max(loss - WAKING, 0)
+        self.debt += PREEMPTION_CHARGE * preempted - FORGIVENESS * min(start - self.last_team, 10)
+        self.debt = max(max(self.debt, 0) + loss - FORGIVENESS * (end - start), 0)
+        self.last_team = self.last_call = end
+        if self.debt > DEBT_LIMIT:
+            self.collide(end)
+
+    cdef void collide(self, double time) noexcept nogil:
+        """Run calls serially for a while, because others want the cores."""
+        if time < self.resume_at:
+            return
+        if time - self.resume_at > self.pause + SHORTEST_PAUSE:
+            self.pause = 0  # The last pause was followed by a longer calm.
+        self.pause = min(max(2 * self.pause, SHORTEST_PAUSE, PAUSE_PER_DEBT * self.debt), LONGEST_PAUSE)
+        self.resume_at, self.debt = time + self.pause, 0
+
+    def simulate(self, double time, unsigned long caller, double serial, double parallel, long preempted=0):
+        """Play one call on a made-up clock; tell whether it got the team."""
+        if not self.admit(time, caller, serial):
+            return False
+        self.record(time, time + parallel, serial, preempted)
+        return True

@@ -4,7 +4,8 @@ from cython.parallel cimport prange, threadid
 from libc.stdlib cimport free, malloc
 
 from fastops._kernels.vector cimport (
-    LINE, OPENMP, fence, now, preemptions, release_team, round_up, try_lock, unlock,
+    LINE, OPENMP, ceil_div, fence, now, preemptions, release_team, round_up, swap_team_mark,
+    try_lock, unlock,
 )
 from fastops._runtime.governor cimport Governor
 
@@ -18,6 +19,10 @@ cdef enum:
 
 # Starting and joining a warm team takes about a microsecond: the time to move 200 kB.
 cdef idx parallel_bytes = 512 << 10
+cdef double BYTES_PER_SECOND = 200e9  # about the most that one core reads and writes
+cdef double SAMPLE_SECONDS = 0.0002  # between counts of preemptions, which take a system call
+cdef double STALE_SECONDS = 1  # older ones say nothing of now
+cdef double last_sample = 0
 cdef bint governed = True
 cdef object thread_cap = None
 cdef Governor governor = Governor()
@@ -66,65 +71,90 @@ def reset():
     unlock(&team_lock)
 
 
-cdef double _timed(Work work, void* call, idx part, idx parts, char* scratch) noexcept nogil:
-    cdef double start = now()
+ctypedef struct Team:
+    Work work
+    void* call
+    idx parts
+    char* scratch
+    idx stride
+    bint sampling  # ask the workers how often they were preempted
+    double* own_time  # of the calling thread: its seconds of work, and its number of parts
+
+
+cdef long _take_part(const Team* team, idx part, int thread) noexcept nogil:
+    """Do one part; return how often this worker was preempted since it was last asked."""
+    cdef double start = 0 if thread else now()
     if only_part < 0 or part == only_part:
-        work(call, part, parts, scratch)
+        team.work(team.call, part, team.parts, team.scratch + thread * team.stride)
     fence()
-    return now() - start
+    if not thread:
+        team.own_time[0] += now() - start
+        team.own_time[1] += 1
+    return preemptions() if team.sampling and thread else 0
 
 
-cdef double _run_team(
-    Work work, void* call, int threads, idx parts, char* scratch, idx stride
-) noexcept nogil:
-    """Run all parts, and return the time that they took together."""
-    cdef double busy = 0
+cdef long _run_team(const Team* team, int threads) noexcept nogil:
+    cdef long preempted = 0
     cdef idx part
-    if parts <= threads:
-        for part in prange(parts, num_threads=threads, schedule="static", chunksize=1):
-            busy += _timed(work, call, part, parts, scratch + threadid() * stride)
+    if team.parts <= threads:
+        for part in prange(team.parts, num_threads=threads, schedule="static", chunksize=1):
+            preempted += _take_part(team, part, threadid())
     else:
-        for part in prange(parts, num_threads=threads, schedule="dynamic"):
-            busy += _timed(work, call, part, parts, scratch + threadid() * stride)
-    return busy
+        for part in prange(team.parts, num_threads=threads, schedule="dynamic"):
+            preempted += _take_part(team, part, threadid())
+    return preempted
+
+
+cdef bint _try_team(Governor judge, Team* team, int threads, Demand* demand) noexcept nogil:
+    """Run the call in parallel, unless that would be unwise."""
+    global teams_run, last_parts, last_sample
+    cdef double start = now(), serial
+    cdef double own_time[2]
+    if not try_lock(&team_lock):
+        judge.collide(start)
+        return False
+    cdef unsigned long caller = PyThread_get_thread_ident()
+    if governed and not judge.admit(start, caller, demand.traffic / BYTES_PER_SECOND):
+        unlock(&team_lock)
+        if caller != judge.owner and swap_team_mark(False):
+            release_team()
+        return False
+    team.parts = threads
+    if demand.traffic >= DYNAMIC_BYTES and not demand.costly_parts:
+        team.parts *= PARTS_PER_THREAD
+    team.parts = min(team.parts, demand.units)
+    team.sampling = start - last_sample > SAMPLE_SECONDS
+    own_time[0] = own_time[1] = 0
+    team.own_time = own_time
+    cdef long preempted = _run_team(team, threads)
+    swap_team_mark(True)
+    serial = max(own_time[0] * team.parts / max(own_time[1], 1), demand.traffic / BYTES_PER_SECOND)
+    if start - last_sample > STALE_SECONDS:
+        preempted = 0
+    judge.record(start, now(), serial, ceil_div(preempted, threads - 1))
+    last_sample = start if team.sampling else last_sample
+    teams_run, last_parts = teams_run + 1, team.parts
+    unlock(&team_lock)
+    return True
 
 
 cdef int launch(Work work, void* call, Demand demand) except -1:
-    global teams_run, last_parts
     cdef int threads = 1
-    cdef idx parts, stride = round_up(demand.scratch, LINE)
-    cdef double start, busy
-    cdef bint holds_team = False
+    cdef Team team
     cdef Governor judge = governor
+    team.work, team.call, team.stride = work, call, round_up(demand.scratch, 2 * LINE)
     if OPENMP and demand.traffic >= parallel_bytes and demand.units > 1:
         threads = thread_cap()
-    cdef char* block = <char*>malloc(threads * stride + LINE) if stride else NULL
-    if stride and not block:
-        raise MemoryError(f"no memory for {threads * stride} bytes of scratch")
-    cdef char* scratch = <char*>round_up(<idx>block, LINE)
+    cdef char* block = <char*>malloc(threads * team.stride + LINE) if team.stride else NULL
+    if team.stride and not block:
+        raise MemoryError(f"no memory for {threads * team.stride} bytes of scratch")
+    team.scratch = <char*>round_up(<idx>block, LINE)
     if threads == 1 and demand.traffic < KEEP_GIL_BYTES:
-        work(call, 0, 1, scratch)
-        fence()
-        free(block)
-        return 0
-    with nogil:
-        if threads > 1:
-            holds_team = try_lock(&team_lock)
-            start = now()
-        if holds_team and (not governed or judge.admit(start, PyThread_get_thread_ident())):
-            parts = threads
-            if demand.traffic >= DYNAMIC_BYTES and not demand.costly_parts:
-                parts *= PARTS_PER_THREAD
-            parts = min(parts, demand.units)
-            busy = _run_team(work, call, threads, parts, scratch, stride)
-            judge.record(start, now(), busy)
-            teams_run += 1
-            last_parts = parts
-            unlock(&team_lock)
-        else:
-            if holds_team:
-                unlock(&team_lock)
-            work(call, 0, 1, scratch)
-            fence()
-        free(block)
+        work(call, 0, 1, team.scratch)
+    else:
+        with nogil:
+            if threads == 1 or not _try_team(judge, &team, threads, &demand):
+                work(call, 0, 1, team.scratch)
+    fence()
+    free(block)
     return 0

@@ -107,10 +107,7 @@ cdef inline void _move_strided(
             while i:
                 if size >= 16 and src_ahead:
                     _prefetch_row(source + src_ahead, size if pieces == ONE else width)
-                if pieces == STREAMED and size > WIDTH:
-                    prefetch(to + dst_ahead)
-                    prefetch(to + dst_ahead + width - 1)
-                elif size >= 16 and pieces != STREAMED and dst_ahead:
+                if size >= 16 and pieces != STREAMED and dst_ahead:
                     _prefetch_row(to + dst_ahead, size if pieces == ONE else width)
                 _move_item(to, source, width, size, pieces)
                 to += inner.dst
