@@ -11,7 +11,7 @@ from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
 TARGETS = {
-    "reorder": 2, "transpose": 3, "convert": 3, "add_n": 2, "gather": 3, "gather_sum": 1.5,
+    "reorder": 2, "transpose": 3, "convert": 3, "strides": 3, "add_n": 2, "gather": 3, "gather_sum": 1.5,
     "scatter": 2.5, "pad": 2.5, "window": 6, "fold": 4, "extract": 2, "stitch": 3,
 }  # fmt: skip
 MEMORY_BOUND = 0.85  # of a bare copy; a case that reaches it counts as on target

@@ -18,7 +18,7 @@ from fastops._runtime import isa
 FAMILIES = {
     family.__name__: family
     for family in (
-        layouts.reorder, layouts.transpose, layouts.convert, layouts.add_n, indexed.gather,
+        layouts.reorder, layouts.transpose, layouts.convert, layouts.strides, layouts.add_n, indexed.gather,
         indexed.gather_sum, indexed.scatter, borders.pad, borders.window, borders.fold,
         borders.extract, borders.stitch,
     )

@@ -277,7 +277,7 @@ def pad_spatial(x, widths, mode="constant", value=0, data_format=None):
     ndim = logical(x).ndim
     last = ndim - 1 - (data_format or "").upper().endswith("C")
     pairs = {last - k: widths[2 * k : 2 * k + 2] for k in range(len(widths) // 2)}
-    return pad(x, pairs, mode, constant_values=value)
+    return pad(x, pairs, mode, constant_values=0 if value is None else value)
 
 
 def _window_positions(shape, kernel, padding, stride, dilation, axes, mode):
@@ -288,7 +288,7 @@ def _window_positions(shape, kernel, padding, stride, dilation, axes, mode):
     positions = np.arange(math.prod(shape)).reshape(shape)
     for k, axis in enumerate(axes):
         before, after = np.broadcast_to(padding[k], 2)
-        starts = np.arange(-before, shape[axis] + after - dilation[k] * (kernel[k] - 1), stride[k])
+        starts = np.array(range(-before, shape[axis] + after - dilation[k] * (kernel[k] - 1), stride[k])[:10**6])
         coordinates = np.arange(kernel[k])[:, None] * dilation[k] + starts
         positions = np.moveaxis(_take_positions(positions, axis + k, coordinates, mode), axis + k, k)
     return positions

@@ -161,6 +161,12 @@ def convert():
         yield f"{text(IMAGES[1])} {of} to {to}", partial(_convert, IMAGES[1], of, to)
 
 
+def strides():
+    """Round and odd row lengths should run at about the same speed."""
+    for length in (12_800, 12_801, 8192, 8193):
+        yield f"1024x{length} transposed", partial(_transpose, (1024, length), (1, 0))
+
+
 def _chain(arrays):
     return functools.reduce(operator.iadd, arrays[2:], arrays[0] + arrays[1])
 

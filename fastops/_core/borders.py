@@ -22,10 +22,8 @@ def check_extendable(axis: int, length: int, mode: int) -> None:
 
 
 def fill(value: Any, dtype: DType, name: str) -> Array:
-    """Return one fill value as a 0-d array, cast as NumPy's assignment casts; None is zeros."""
+    """Return one fill value as a 0-d array, cast as NumPy's assignment casts."""
     item = np.zeros((), dtype)
-    if value is None:
-        return item
     if type(value) is not int and type(value) is not float:
         if dtype.names is None and np.ndim(value):
             raise ValueError(f"{name} is {value!r:.80}, but must be one scalar")
@@ -43,6 +41,13 @@ def fill(value: Any, dtype: DType, name: str) -> Array:
     except TypeError:
         raise TypeError(f"{name} is {value!r:.80}, which dtype {dtype} cannot hold") from None
     return item
+
+
+def window_fill(value: Any, dtype: DType, mode: int) -> Array:
+    """Return the fill of windows and patches, whose default is all zero bytes."""
+    if value is None or mode != CONSTANT:
+        return np.zeros((), dtype)
+    return fill(value, dtype, "constant_values")
 
 
 def plan_fold(axes: list[Shape], dtype: DType, mode: int) -> Fold:

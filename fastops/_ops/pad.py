@@ -90,7 +90,7 @@ def _fills(values: Any, dtype: DType, ndim: int, name: str) -> Array:
     """Return one fill as a 0-d array, or a pair for each axis."""
     if type(values) is int and not values and dtype.kind not in "SU":
         return np.zeros((), dtype)
-    if type(values) is float or values is None or np.ndim(values) == 0:
+    if type(values) is float or np.ndim(values) == 0:
         return fill(values, dtype, name)
     given = np.array(values, object if isinstance(values, list | tuple) else None)
     if given.size == 1:
@@ -280,7 +280,7 @@ def pad_spatial(
     if type(value) not in (int, float) and np.ndim(value):
         raise ValueError(f"value is {value!r:.80}, but must be one scalar")
     pairs = _spatial_pairs(integers(pad, "pad"), data_format, source.ndim)
-    return _pad(source, pairs, mode, value, "value", out)
+    return _pad(source, pairs, mode, 0 if value is None else value, "value", out)
 
 
 @cached

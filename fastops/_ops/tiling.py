@@ -13,7 +13,7 @@ from fastops._core import dtypes, indexing, transfer
 from fastops._core.arguments import LARGEST, bounded, flat, option, per_axis, windowed_axes
 from fastops._core.arrays import as_array, deliver, destination
 from fastops._core.blocked import plain
-from fastops._core.borders import CONSTANT, MODES, check_extendable, fill
+from fastops._core.borders import MODES, check_extendable, window_fill
 from fastops._core.caching import cached
 from fastops._core.checks import integers
 from fastops._kernels import lookup, stitch
@@ -160,7 +160,7 @@ def extract_patches(
     columns = given.shape[1] if given.ndim == 2 else 1
     tiling = _tiling(source.shape, integers(size, "size"), integers(axes, "axes"), columns)
     rows = tiling.place(given)
-    filler = fill(constant_values if rule == CONSTANT else None, source.dtype, "constant_values")
+    filler = window_fill(constant_values, source.dtype, rule)
     result = destination(out, (len(rows), *tiling.patch_shape), source.dtype, (source,))
     if result.nbytes:
         plan = _plan(tiling, source.strides, result.strides, source.itemsize, rule)

@@ -8,7 +8,7 @@ from fastops._core import dtypes, transfer
 from fastops._core.arguments import bounded, flat, option, per_axis, windowed_axes
 from fastops._core.arrays import deliver, destination
 from fastops._core.blocked import plain
-from fastops._core.borders import CONSTANT, MODES, check_extendable, fill, plan_fold
+from fastops._core.borders import MODES, check_extendable, plan_fold, window_fill
 from fastops._core.caching import cached
 from fastops._core.checks import integers
 from fastops._kernels.transfer import Transfer
@@ -186,7 +186,7 @@ def sliding_window(
         _options(padding, stride, dilation, mode, order),
     )
     dtype = source.dtype
-    filler = fill(constant_values if geometry.mode == CONSTANT else None, dtype, "constant_values")
+    filler = window_fill(constant_values, dtype, geometry.mode)
     result = destination(out, geometry.windows_shape, dtype, (source,))
     if result.nbytes:
         plan = _plan_forward(geometry, source.strides, result.strides, dtype.itemsize)

@@ -1,0 +1,335 @@
+"""Look for slow corners: time fresh random calls of every operator against NumPy's best idiom."""
+
+import argparse
+import functools
+import itertools
+import math
+import operator
+import random
+import statistics
+from functools import partial
+
+import numpy as np
+import timing
+from numpy.lib.stride_tricks import sliding_window_view
+
+import fastops as fo
+
+MOVED = ["u1", "i2", "f4", "f4", "f8", "c16", "S3", "S12"]
+ADDED = ["i1", "i4", "f2", "f4", "f4", "f8", "c16"]
+MODES = ["constant", "edge", "reflect", "symmetric", "wrap"]
+VIEWS = ["C", "C", "C", "Fortran", "reversed", "stepped", "broadcast"]
+
+
+class Draw(random.Random):
+    """The random choices of one case, and notes that describe them."""
+
+    def __init__(self, seed: str, least: float, most: float) -> None:
+        super().__init__(seed)
+        self.size = least * (most / least) ** self.random()
+        self.rng = np.random.default_rng(self.getrandbits(32))
+        self.notes: list[object] = []
+
+    def __new__(cls, *_):
+        return super().__new__(cls)
+
+    def shape(self, dtype, shrink=1, least_rank=1) -> tuple[int, ...]:
+        left = max(self.size / np.dtype(dtype).itemsize / shrink, 1)
+        lengths = []
+        for remaining in range(self.randint(least_rank, 6), 1, -1):
+            lengths.append(max(1, round(min(left ** min(1, self.uniform(0, 2 / remaining)), 5000))))
+            left /= lengths[-1]
+        lengths.append(max(1, round(left)))
+        self.shuffle(lengths)
+        return tuple(lengths)
+
+    def array(self, shape, dtype, views=VIEWS) -> np.ndarray:
+        view, axis = self.choice(views), self.randrange(len(shape))
+        stored = list(shape)
+        stored[axis] = {"stepped": 2 * shape[axis], "broadcast": 1}.get(view, shape[axis])
+        pattern = self.rng.integers(1, 9, 1009).astype(dtype)
+        x = np.resize(pattern, stored[::-1]).T if view == "Fortran" else np.resize(pattern, stored)
+        step = {"reversed": -1, "stepped": 2}.get(view, 1)
+        x = x[(*[slice(None)] * axis, slice(None, None, step))]
+        self.notes.append(f"{dtype}{list(shape)} {view}" + (f" {axis}" if view[0].islower() else ""))
+        return np.broadcast_to(x, shape) if view == "broadcast" else x
+
+    def note(self, value):
+        self.notes.append(value)
+        return value
+
+
+def _copy(draw, shape, axes):
+    dtype = draw.choice(MOVED)
+    if draw.random() < 0.6:
+        x = draw.array(shape(dtype), dtype)
+        order = axes(x.ndim)
+        return partial(fo.transpose, x, order), x.transpose(order).copy
+    dtype = draw.choice(["u1", "i2", "f2", "f4", "f8"])
+    x = draw.array(shape(dtype), dtype)
+    order, to = axes(x.ndim), draw.note(draw.choice(["u1", "f2", "f4", "f4"]))
+    compute = "f8" if dtype == "f8" else "f4"
+
+    def numpy():
+        scaled = np.multiply(x.transpose(order), 2, dtype=compute, order="C")
+        if to == "u1":
+            np.clip(np.rint(scaled, out=scaled), 0, 255, out=scaled)
+        return scaled.astype(to, copy=False)
+
+    return partial(fo.transpose, x, order, dtype=to, scale=2.0), numpy
+
+
+def transpose(draw):
+    return _copy(draw, partial(draw.shape, least_rank=2), lambda n: draw.note(draw.sample(range(n), n)))
+
+
+def _blocks(draw, shape):
+    """Return a tag, and NumPy's ways into and out of that layout."""
+    axis = draw.choice([k for k, n in enumerate(shape) if n >= min(4, max(shape))])
+    block, letters = draw.choice([4, 8, 16]), "abcdef"[: len(shape)]
+
+    def into(x):
+        if shape[axis] % block:
+            x = np.pad(x, [(0, -n % block * (k == axis)) for k, n in enumerate(shape)])
+        return np.moveaxis(x.reshape(*shape[:axis], -1, block, *shape[axis + 1 :]), axis + 1, -1).copy()
+
+    def back(data):
+        whole = np.moveaxis(data, -1, axis + 1).reshape(*shape[:axis], -1, *shape[axis + 1 :])
+        x = whole[tuple(map(slice, shape))]
+        return x.copy() if np.may_share_memory(x, data) else np.ascontiguousarray(x)
+
+    return draw.note(f"{letters}{block}{letters[axis]}"), into, back
+
+
+def reorder(draw):
+    dtype = draw.choice(MOVED)
+    x = draw.array(draw.shape(dtype, least_rank=2), dtype)
+    tag, into, _ = _blocks(draw, x.shape)
+    return lambda: fo.reorder(x, tag).data, partial(into, x)
+
+
+def to_plain(draw):
+    if draw.random() < 0.5:
+        return _copy(draw, draw.shape, lambda n: tuple(range(n)))
+    dtype = draw.choice(MOVED)
+    x = draw.array(draw.shape(dtype, least_rank=2), dtype, ["C"])
+    tag, _, back = _blocks(draw, x.shape)
+    blocked = fo.reorder(x, tag)
+    return partial(fo.to_plain, blocked), partial(back, blocked.data)
+
+
+def add_n(draw):
+    dtype, count = draw.choice(ADDED), draw.choice([2, 3, 4, 8])
+    shape = draw.shape(dtype)
+    arrays = [draw.array(shape, dtype, ["C"] * 6 + VIEWS) for _ in range(count)]
+    return partial(fo.add_n, arrays), lambda: functools.reduce(
+        operator.iadd, arrays[2:], np.add(arrays[0], arrays[1], order="C")
+    )
+
+
+def _lookup(draw, dtype):
+    shape = draw.shape(dtype)
+    axis = draw.note(draw.randrange(len(shape)))
+    count = draw.note(max(1, round(shape[axis] * draw.choice([0.3, 1, 1]))))
+    indices = draw.rng.integers(0, shape[axis], count, draw.choice(["i4", "i8"]))
+    return shape, axis, indices, (*[slice(None)] * axis, indices), (*shape[:axis], count, *shape[axis + 1 :])
+
+
+def gather(draw):
+    dtype = draw.choice(MOVED)
+    shape, axis, indices, index, _ = _lookup(draw, dtype)
+    x = draw.array(shape, dtype)
+    return partial(fo.gather, x, indices, axis), partial(np.take, x, indices, axis), lambda: np.ascontiguousarray(x[index])
+
+
+def scatter_add(draw):
+    dtype = draw.choice(ADDED)
+    shape, axis, indices, index, gathered = _lookup(draw, dtype)
+    target, values = draw.array(shape, dtype, VIEWS[:-1]), draw.array(gathered, dtype)
+    return lambda: fo.scatter_add(target, indices, values, axis) is None, lambda: bool(np.add.at(target, index, values))
+
+
+def gather_grad(draw):
+    dtype = draw.choice(ADDED)
+    shape, axis, indices, index, gathered = _lookup(draw, dtype)
+    grad = draw.array(gathered, dtype)
+
+    def numpy():
+        result = np.zeros(shape, dtype)
+        np.add.at(result, index, grad)
+        return result
+
+    return partial(fo.gather_grad, grad, indices, shape, axis), numpy
+
+
+def gather_sum(draw):
+    dtype, size = draw.choice(["f2", "f4", "f8"]), draw.note(draw.choice([2, 5, 30]))
+    x = draw.array(draw.shape(dtype), dtype)
+    offsets = np.arange(0, len(x) + size, size)
+    indices = draw.rng.integers(0, len(x), offsets[-1])
+    return partial(fo.gather_sum, x, indices, offsets), lambda: np.add.reduceat(x[indices], offsets[:-1])
+
+
+def _widths(draw, shape):
+    chosen = draw.sample(range(len(shape)), draw.randint(1, min(3, len(shape))))
+    widths = [[min(draw.choice([0, 1, 2, 9]), n - 1) * (k in chosen) for _ in "ab"] for k, n in enumerate(shape)]
+    return draw.note(widths), draw.note(draw.choice(MODES))
+
+
+def pad(draw):
+    dtype = draw.choice(MOVED)
+    x = draw.array(draw.shape(dtype, 2), dtype)
+    arguments = x, *_widths(draw, x.shape)
+    return partial(fo.pad, *arguments), partial(np.pad, *arguments)
+
+
+def pad_grad(draw):
+    dtype = draw.choice(ADDED)
+    shape = draw.shape(dtype, 2)
+    widths, mode = _widths(draw, shape)
+    grad = draw.array([n + sum(pair) for n, pair in zip(shape, widths)], dtype)
+
+    def numpy():
+        sums = grad if mode == "constant" else grad.copy()
+        for axis, (n, (before, after)) in enumerate(zip(shape, widths)):
+            lines = np.moveaxis(sums, axis, 0)
+            if mode != "constant" and before + after:
+                for outside in (*range(-before, 0), *range(n, n + after)):
+                    mirror = -1 - outside if outside < 0 else 2 * n - 1 - outside
+                    inside = {"edge": min(max(outside, 0), n - 1), "wrap": outside % n, "symmetric": mirror}
+                    lines[before + inside.get(mode, mirror + (1 if outside < 0 else -1))] += lines[before + outside]
+            sums = np.moveaxis(lines[before : before + n], 0, axis)
+        return sums.copy()
+
+    return partial(fo.pad_grad, grad, widths, mode), numpy
+
+
+def _windows(draw, dtype):
+    count, size, step = draw.choice([1, 2, 2, 3]), draw.choice([2, 3, 3, 5]), draw.choice([1, 1, 2, 3])
+    shape = draw.shape(dtype, (size / step) ** count if size > step else 1, count)
+    axes = sorted(draw.sample(range(len(shape)), count))
+    kernel = [min(size, shape[axis]) for axis in axes]
+    order, padding = draw.choice(["windows", "columns", "patches"]), draw.choice([0, 1])
+    options = draw.note({"stride": step, "padding": padding, "axes": axes, "order": order})
+    first = {"windows": len(shape), "columns": axes[0], "patches": axes[-1] + 1}[order]
+    widths = [(padding * (axis in axes),) * 2 for axis in range(len(shape))]
+    index = tuple(slice(None, None, step if axis in axes else 1) for axis in range(len(shape)))
+
+    def view(padded):
+        windows = sliding_window_view(padded, kernel, axes, writeable=padded.flags.writeable)[index]
+        return np.moveaxis(windows, range(-count, 0), range(first, first + count))
+
+    return shape, draw.note(kernel), options, widths, view, first
+
+
+def sliding_window(draw):
+    dtype = draw.choice(MOVED[:-2])
+    shape, kernel, options, widths, view, _ = _windows(draw, dtype)
+    x = draw.array(shape, dtype)
+    return partial(fo.sliding_window, x, kernel, **options), lambda: view(np.pad(x, widths) if options["padding"] else x).copy()
+
+
+def sliding_window_transpose(draw):
+    dtype = draw.choice(ADDED)
+    shape, kernel, options, widths, view, first = _windows(draw, dtype)
+    padded_shape = [n + sum(pair) for n, pair in zip(shape, widths)]
+    windows = draw.array(view(np.empty(padded_shape, dtype)).shape, dtype)
+
+    def numpy():
+        padded = np.zeros(padded_shape, dtype)
+        target = view(padded)
+        for offset in np.ndindex(*kernel):
+            index = (*[slice(None)] * first, *offset)
+            target[index] += windows[index]
+        return np.ascontiguousarray(padded[tuple(slice(b, b + n) for n, (b, _) in zip(shape, widths))])
+
+    sizes = [shape[axis] for axis in options["axes"]]
+    return partial(fo.sliding_window_transpose, windows, sizes, kernel, **options), numpy
+
+
+def _tiles(draw, dtype):
+    shape = draw.shape(dtype, 2)
+    axes = draw.note(sorted(draw.sample(range(len(shape)), draw.randint(1, min(3, len(shape))))))
+    size = draw.note([max(1, shape[axis] // draw.choice([1, 2, 5])) for axis in axes])
+    origins = fo.tile_origins([shape[axis] for axis in axes], size, [max(1, 3 * n // 4) for n in size])
+    places = []
+    for origin in origins.tolist():
+        cuts = {axis: slice(start, start + n) for axis, start, n in zip(axes, origin, size)}
+        places.append(tuple(cuts.get(axis, slice(None)) for axis in range(len(shape))))
+    return shape, axes, size, origins, places
+
+
+def extract_patches(draw):
+    dtype = draw.choice(MOVED)
+    shape, axes, size, origins, places = _tiles(draw, dtype)
+    x = draw.array(shape, dtype)
+    return partial(fo.extract_patches, x, origins, size, axes=axes), lambda: np.ascontiguousarray(np.stack([x[place] for place in places]))
+
+
+def stitch(draw):
+    shape, axes, _, origins, places = _tiles(draw, "f4")
+    patches = draw.array((len(places), *np.empty(shape, "V0")[places[0]].shape), draw.choice(["u1", "f2", "f4"]))
+
+    def ours():
+        stitcher = fo.Stitcher(shape, axes=axes)
+        stitcher.add(patches, origins)
+        return stitcher.result()
+
+    def numpy():
+        sums = np.zeros(shape, "f4")
+        totals = np.zeros([n if axis in axes else 1 for axis, n in enumerate(shape)], "f4")
+        for patch, place in zip(patches, places):
+            sums[place] += patch
+            totals[place] += 1
+        return np.divide(sums, totals, out=sums)
+
+    return ours, numpy
+
+
+OPERATORS = [
+    transpose, reorder, to_plain, add_n, gather, scatter_add, gather_grad, gather_sum, pad, pad_grad,
+    sliding_window, sliding_window_transpose, extract_patches, stitch,
+]  # fmt: skip
+
+
+def measure(build, draw: Draw) -> float:
+    """Return the fastest NumPy idiom's time over ours."""
+    ours, *idioms = build(draw)
+    result, expected = np.asarray(ours()), np.asarray(idioms[0]())
+    if result.dtype != "f2":  # NumPy rounds after every addition.
+        assert np.array_equal(result, expected), draw.notes
+    if isinstance(ours, partial) and draw.random() < 0.15:
+        draw.note("into")
+        out = draw.array(result.shape, result.dtype.str[1:], ["reversed", "stepped", "Fortran"])
+        ours = partial(ours, out=out)
+        idioms = [lambda idiom=idiom: np.copyto(out, idiom()) for idiom in idioms]
+    del result, expected
+    times = timing.race(dict(enumerate([ours, *idioms])), rounds=2, burst=0.002, rest=0)
+    return min(list(times.values())[1:]) / times[0]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("operators", nargs="*", help="by default all")
+    parser.add_argument("--cases", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
+    parser.add_argument("--bytes", type=float, nargs=2, default=(3e4, 1e8), metavar=("LEAST", "MOST"))
+    parser.add_argument("--worst", type=int, default=15)
+    options = parser.parse_args()
+    chosen = [each for each in OPERATORS if each.__name__ in (options.operators or [each.__name__])]
+    rows = []
+    for case, build in zip(range(options.cases), itertools.cycle(chosen)):
+        draw = Draw(f"{options.seed} {case}", *options.bytes)
+        rows.append((measure(build, draw), build.__name__, draw.size, " ".join(map(str, draw.notes))))
+    rows.sort()
+    for score, name, size, notes in rows[: options.worst]:
+        print(f"{score:5.2f}x {name} {math.ceil(size / 1000)} kB: {notes}")
+    for name in [each.__name__ for each in chosen] + ["all"]:
+        scores = [row[0] for row in rows if name in (row[1], "all")]
+        slow = sum(score < 0.9 for score in scores) / len(scores)
+        print(f"{name:26} median {statistics.median(scores):5.1f}x, {slow:.1%} below 0.9x")
+    print(f"seed {options.seed}, {fo.get_num_threads()} threads")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""Every operator against the reference, on each instruction set and at several thread counts."""
+
+import random
+
+import awkward
+import calls
+import modes
+import numpy as np
+import pytest
+import reference
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fastops as fo
+
+seeds = st.integers(0, 2**32)
+
+
+@pytest.mark.parametrize("name", calls.DRAWS)
+@given(seed=seeds, large=st.booleans())
+def test_matches_reference(name, instruction_set, threads, seed, large):
+    with modes.as_if_large(large):
+        calls.check(name, random.Random(f"{seed} {instruction_set} {threads}"))
+
+
+@given(seed=seeds)
+def test_stitcher_matches_reference(instruction_set, threads, seed):
+    draw = random.Random(f"{seed} {instruction_set} {threads}")
+    shape, axes, origins, batch = calls.tiles(draw)
+    patches = awkward.array(draw, batch, draw.choice(awkward.REALS), "real")
+    size = tuple(batch[1 + axis] for axis in axes)
+    weights = draw.choice([None, awkward.generator(draw).random(size)])
+    dtype, cut = draw.choice(awkward.REALS), draw.randint(0, len(origins))
+    stitcher = fo.Stitcher(shape, dtype, axes=axes, weights=weights)
+    stitcher.add(patches[:cut], origins[:cut])
+    stitcher.result()
+    stitcher.add(patches[cut:], origins[cut:])
+    with np.errstate(all="ignore"):
+        expected = reference.stitch(shape, dtype, patches, origins, axes=axes, weights=weights)
+        calls.assert_same(stitcher.result(), expected)
+
+
+@pytest.mark.parametrize("name", ["pad_grad", "sliding_window_transpose"])
+@given(seed=seeds)
+def test_border_sums_have_the_same_bits_everywhere(name, instruction_set, threads, seed):
+    draw = random.Random(seed)
+    (first, *args), options = calls.DRAWS[name](draw)
+    x = awkward.values(draw, first.shape, np.dtype("f4"), "real")
+    result = getattr(fo, name)(awkward.view(draw, x), *args, **options)
+    with modes.instruction_set("baseline"), fo.num_threads(1):
+        calls.assert_same(result, getattr(fo, name)(x, *args, **options))
+
+
+@pytest.mark.parametrize("half", awkward.FLOATS[:2])
+def test_every_16_bit_float_converts_like_numpy(half, instruction_set):
+    halves = np.arange(2**16, dtype="u2").view(half)
+    with np.errstate(all="ignore"):
+        singles = halves.astype("f4")
+        calls.assert_same(fo.to_plain(halves, dtype="f4"), singles)
+        ties = (singles[1:].astype("f8") / 2 + singles[:-1] / np.float64(2)).astype("f4")
+        for x in (singles, ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf)):
+            calls.assert_same(fo.to_plain(x, dtype=half), x.astype(half))
+
+
+@pytest.mark.parametrize("order", ["uniform", "sorted", "Zipf", "equal"])
+@pytest.mark.parametrize("row", [(), (2,), (40,), (3000,)])
+@pytest.mark.parametrize("dtype", ["f4", "f2"])
+def test_long_scatters_add_in_index_order(order, row, dtype, instruction_set, threads):
+    rng = np.random.default_rng(0)
+    count, length = (300, 700) if row == (3000,) else (5000, 20_000)
+    indices = {
+        "uniform": rng.integers(0, length // 9, count),
+        "sorted": np.sort(rng.integers(0, length // 9, count)),
+        "Zipf": rng.zipf(1.3, count) % length,
+        "equal": np.full(count, 5),
+    }[order]
+    target, values = (rng.random((n, *row), "f4").astype(dtype) for n in (length, count))
+    expected = target.astype("f4")
+    np.add.at(expected, indices, values.astype("f4"))
+    with modes.as_if_large():
+        np.testing.assert_array_equal(fo.scatter_add(target, indices, values), expected.astype(dtype))
