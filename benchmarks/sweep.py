@@ -90,7 +90,7 @@ def _blocks(draw, shape):
 
     def into(x):
         if shape[axis] % block:
-            x = np.pad(x, [(0, -n % block * (k == axis)) for k, n in enumerate(shape)])
+            x = np.pad(x, [(0, -n % block * (k == axis)) for k, n in enumerate(shape)], constant_values=np.zeros((), x.dtype))
         return np.moveaxis(x.reshape(*shape[:axis], -1, block, *shape[axis + 1 :]), axis + 1, -1).copy()
 
     def back(data):

@@ -87,7 +87,7 @@ class BlockedArray:
         if copy is False:
             raise ValueError("the logical array of a BlockedArray is always a copy; see .data")
         data, arrangement, shape = operand(self, "the array")
-        array = transfer.write(empty(shape, data.dtype), data, shape, None, arrangement)
+        array = transfer.copy(data, data.dtype, shape, arrangement)
         return array if dtype is None else array.astype(dtype, copy=False)
 
     def __getitem__(

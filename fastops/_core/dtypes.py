@@ -59,8 +59,10 @@ def float_kind(*kinds: int) -> int:
     return F64 if any(kind == F64 or I32 <= kind <= U64 for kind in kinds) else F32
 
 
-def conversion_kind(source: int, target: int) -> int:
+@cached
+def conversion_kind(of: DType, to: DType) -> int:
     """The kind through which a conversion without arithmetic rounds only once."""
+    source, target = [found.kind for dtype in (of, to) if (found := number(dtype))]
     if source == target or (I64 <= source <= U64 and target <= U64):
         return source
     if source <= U64 and I64 <= target <= U64:

@@ -48,25 +48,36 @@ def write(
     to: Arrangement | None = None,
     of: Arrangement | None = None,
     factors: Sequence[Array] = (),
-) -> Array:
-    """Copy or convert. `factors` are a scale and a shift, or one divisor, of the right rank."""
+) -> Transfer | None:
+    """Copy or convert. `factors` are a scale and a shift, or one divisor, and broadcast.
+
+    Returns the kernel, if one did it all.
+    """
     if not target.nbytes:
-        return target
+        return None
     forms: tuple[Form, ...] = ((to, target.strides, target.dtype), (of, source.strides, source.dtype))
+    operation, compute = "move", 0
+    if factors:
+        for factor in factors:
+            forms += ((None, _spread(factor.shape, factor.strides, len(shape)), factor.dtype),)
+        operation = "affine" if len(factors) == 2 else "divide"
+        compute = dtypes.F32 if factors[0].itemsize == 4 else dtypes.F64
+    elif target.dtype != source.dtype:
+        operation, compute = "convert", dtypes.conversion_kind(source.dtype, target.dtype)
     try:
-        if factors:
-            forms += tuple([(None, _spread(f.shape, f.strides, len(shape)), f.dtype) for f in factors])
-            compute = dtypes.F32 if factors[0].itemsize == 4 else dtypes.F64
-            kernel = plan("affine" if len(factors) == 2 else "divide", shape, forms, compute)
-        elif target.dtype == source.dtype:
-            kernel = plan("move", shape, forms)
-        else:
-            kinds = [number.kind for form in forms if (number := dtypes.number(form[2]))]
-            kernel = plan("convert", shape, forms, dtypes.conversion_kind(kinds[1], kinds[0]))
+        kernel = plan(operation, shape, forms, compute)
     except pieces.TooManyPiecesError:
-        return write(target, write(empty(shape, source.dtype), source, shape, None, of), shape, to, None, factors)
+        write(target, copy(source, source.dtype, shape, of), shape, to, None, factors)
+        return None
     kernel.run(target, (source, *factors))
-    return target
+    return kernel
+
+
+def copy(source: Array, dtype: DType, shape: Shape, of: Arrangement | None = None) -> Array:
+    """Return a new plain array."""
+    result = empty(shape, dtype)
+    write(result, source, shape, None, of)
+    return result
 
 
 @cached
@@ -80,7 +91,23 @@ def dense(array: Array, dtype: DType) -> Array:
     """Return the array as C-contiguous `dtype`, copied only if it must be."""
     if array.flags.c_contiguous and array.dtype == dtype:
         return array
-    return write(empty(array.shape, dtype), array, array.shape)
+    return copy(array, dtype, array.shape)
+
+
+@cached
+def memory_order(shape: Shape, strides: Shape) -> Shape | None:
+    """Return the axes from the longest stride to the shortest, or None if they are so already."""
+    moving = [axis for axis, length in enumerate(shape) if length > 1 and strides[axis]]
+    ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
+    order = tuple([next(ranked) if axis in moving else axis for axis in range(len(shape))])
+    return None if order == tuple(range(len(shape))) else order
+
+
+def in_order(array: Array, dtype: DType) -> Array:
+    """Return the array as `dtype` with its axes in C order, copied only if it must be."""
+    if array.dtype == dtype and not memory_order(array.shape, array.strides):
+        return array
+    return dense(array, dtype)
 
 
 @cached

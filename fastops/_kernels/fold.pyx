@@ -16,8 +16,8 @@ cimport cython
 cimport numpy as cnp
 
 from fastops._kernels.border cimport CONSTANT, Run, border_run
-from fastops._kernels.grid cimport Grid, advance, block_items, blocks_in, dot, join_loops, seek
-from fastops._kernels.mover cimport Mover, clear_bytes, move_loops, plan_mover
+from fastops._kernels.grid cimport Grid, advance, block_items, blocks_in, dot, seek
+from fastops._kernels.mover cimport Mover, add_loops, clear_bytes, move_loops, plan_mover
 from fastops._kernels.table cimport MAX_LOOPS, NEAREST, Hints, Loop, knob, leaves, stream_bytes
 from fastops._kernels.vector cimport LINE, ceil_div, idx, round_up, size_of, sum_kind
 from fastops._runtime.team cimport Demand, Span, launch, share
@@ -65,16 +65,6 @@ ctypedef struct Call:
     void* plan
     char* target
     const char* windows
-
-
-cdef void _add_outer(char* dst, const char* src, int kind, const Loop* loops, int ndim) noexcept nogil:
-    if ndim <= 3:
-        leaves.accumulate(dst, src, kind, loops)
-        return
-    cdef Loop outer = loops[ndim - 1]
-    cdef idx i
-    for i in range(outer.count):
-        _add_outer(dst + i * outer.dst, src + i * outer.src, kind, loops, ndim - 1)
 
 
 cdef inline Span _steps(idx begin, idx end, idx step, idx count) noexcept nogil:
@@ -278,7 +268,7 @@ cdef class Fold:
     def run(self, cnp.ndarray target, tuple sources):
         cdef cnp.ndarray windows = sources[0]
         cdef Call call = Call(<void*>self, cnp.PyArray_BYTES(target), cnp.PyArray_BYTES(windows))
-        launch(_work, &call, Demand(self.traffic, self.scratch, self.blocks, False))
+        launch(_work, &call, Demand(2 * self.traffic, self.scratch, self.blocks, False))
 
     cdef inline idx _sum_offset(self, const Block* block, int k, idx coordinate) noexcept nogil:
         cdef const Region* region = block.regions + k
@@ -289,11 +279,8 @@ cdef class Fold:
 
     cdef void _add(self, Block* block, int k, char* sums, const char* windows) noexcept nogil:
         """Add the chosen regions' windows, choosing a kernel offset or position on axis `k`."""
-        cdef Loop joined[2 * MAX_LOOPS]
         if k < 0:
-            _add_outer(
-                sums, windows, self.kind, joined, join_loops(joined, block.loops, 2 * self.grid.ndim)
-            )
+            add_loops(sums, windows, self.kind, block.loops, 2 * self.grid.ndim)
             return
         cdef const Axis* axis = self.axes + k
         cdef Region region = block.regions[k]

@@ -10,15 +10,16 @@ narrow tables gives each thread its own rows, so that every row is added to in i
 """
 
 cimport numpy as cnp
+from libc.string cimport memcpy
 
 from fastops._kernels.grid cimport Grid, advance, dot, seek
-from fastops._kernels.mover cimport Mover, clear_bytes, plan_mover
+from fastops._kernels.mover cimport add_loops, clear_bytes, move_loops
 from fastops._kernels.table cimport (
     DESCENDS, MAX_LOOPS, NEGATIVE, OUTSIDE, Hints, Lookup, Loop, Owner, far_bytes, knob, leaves,
     owns, stream_bytes,
 )
 from fastops._kernels.vector cimport (
-    I32, I64, LINE, ceil_div, idx, magnitude, size_of, sum_kind,
+    I32, I64, LINE, ceil_div, idx, magnitude, prefetch, size_of,
 )
 from fastops._runtime.team cimport Demand, Span, launch, share
 
@@ -30,6 +31,9 @@ cdef enum:
     GROUP_BYTES = 131072  # of tables that share one resolved chunk
     COLUMN_BYTES = 1024  # the least of a row worth a thread
     PREFETCH_BYTES = 12288  # in flight: what hides the memory's latency and still fits L1
+    MANY_PIECES = 16  # in a row, which then repays a call of its own
+    FEW_INDICES = 8  # fewer than the indexed leaves unroll
+    STRIPE_BYTES = 16384
     SAMPLES = 64
     GATHER = -1  # in place of the kind of items to add
 
@@ -49,7 +53,10 @@ ctypedef struct Job:
     idx list_stride[MAX_LOOPS]
     idx index_stride[MAX_LOOPS]
     idx table_count
-    void* mover  # copies a row that is not contiguous
+    bint strided  # rows are in many pieces, or few indices serve many tables: no indexed leaf
+    idx item
+    int inner_ndim
+    Loop inner[MAX_LOOPS + 1]  # over a row's items
     bint by_owner
     bint ascending  # so equal indices are neighbours
 
@@ -63,23 +70,33 @@ ctypedef struct Range:
     bint descends
 
 
-cdef inline idx _pick(Job* job, char* rows, char* listed, Lookup* lookup) noexcept nogil:
-    cdef Hints hints = Hints(False, 0, 0)
-    cdef idx table, i
+cdef void _pick_strided(const Job* job, char* rows, char* listed, const Lookup* lookup) noexcept nogil:
+    """Make one strided copy, or add, for each resolved index: over its rows in all the tables."""
     cdef const idx* chosen = <const idx*>lookup.indices
-    if job.kind != GATHER:
-        return leaves.scatter(rows, listed, job.kind, lookup)
-    if not job.mover:
+    cdef Loop loops[MAX_LOOPS + 1]
+    cdef Hints hints = Hints(False, 0, 0)
+    cdef char* row
+    cdef char* entry
+    cdef idx i
+    memcpy(loops, job.inner, job.inner_ndim * sizeof(Loop))
+    loops[job.inner_ndim] = lookup.outer
+    for i in range(lookup.count):
+        row = rows + chosen[i] * lookup.table_stride
+        entry = listed + (lookup.positions[i] if lookup.positions else i) * lookup.list_stride
+        prefetch(rows + chosen[min(i + 4, lookup.count - 1)] * lookup.table_stride)
+        if job.kind == GATHER:
+            move_loops(entry, row, job.item, loops, job.inner_ndim + 1, hints)
+        else:
+            add_loops(row, entry, job.kind, loops, job.inner_ndim + 1)
+
+
+cdef inline idx _pick(Job* job, char* rows, char* listed, Lookup* lookup) noexcept nogil:
+    if job.strided:
+        _pick_strided(job, rows, listed, lookup)
+        return lookup.count
+    if job.kind == GATHER:
         return leaves.take(listed, rows, lookup)
-    for table in range(lookup.outer.count):
-        for i in range(lookup.count):
-            hints.src_ahead = (chosen[min(i + 4, lookup.count - 1)] - chosen[i]) * lookup.table_stride
-            (<Mover>job.mover).run(
-                listed + table * lookup.outer.dst + i * lookup.list_stride,
-                rows + table * lookup.outer.src + chosen[i] * lookup.table_stride, &hints,
-            )
-        chosen += lookup.index_step // <idx>sizeof(idx)
-    return lookup.count
+    return leaves.scatter(rows, listed, job.kind, lookup)
 
 
 cdef void _visit(
@@ -90,13 +107,15 @@ cdef void _visit(
     cdef idx tables = lookup.outer.count, count = lookup.count, table = 0, at, items
     cdef idx size = size_of(job.index_kind), step = job.index_stride[0], chunk = CHUNK
     cdef idx group = GROUP_BYTES // max(1, min(magnitude(job.table_stride[0]), GROUP_BYTES))
-    cdef bint across = tables > 1 and job.list_stride[0] < lookup.list_stride
+    cdef bint across = tables > 1 and not job.strided and job.list_stride[0] < lookup.list_stride
     if job.direct and not owner and not across:
         lookup.indices = indices
         if _pick(job, rows, listed, &lookup) == count or job.kind != GATHER:
             return
     if across:
         chunk, group = ACROSS_CHUNK, tables
+    elif job.strided:  # The passes of the indices over a group find it in L1.
+        group = 1 if step else max(1, 8192 // max(magnitude(job.table_stride[0]), job.list_stride[0], 1))
     elif step:
         group = max(1, CHUNK // count) if step == count * size and not owner else 1
     elif count <= chunk:
@@ -130,10 +149,13 @@ cdef inline double _slowest(idx count, idx parts) noexcept nogil:
 
 
 cdef Owner _owner(const Job* job, idx part, idx parts) noexcept nogil:
-    """Stripes span two cache lines, so that neither lines nor their pairs are shared."""
+    """Stripes are long, since two threads share the line at each edge, but still numerous."""
     cdef Span hashes = share(<idx>1 << 32, part, parts)
     cdef int shift = 0
-    while max(1, magnitude(job.lookup.table_stride)) << shift < 2 * LINE:
+    while (
+        max(1, magnitude(job.lookup.table_stride)) << shift < STRIPE_BYTES
+        and job.lookup.length >> shift >= 32 * parts
+    ):
         shift += 1
     return Owner(shift, hashes.begin, hashes.end - hashes.begin)
 
@@ -166,7 +188,7 @@ cdef void _work(void* context, idx part, idx parts, char* scratch) noexcept nogi
     cdef char* listed = job.list
     cdef const char* indices = job.indices
     cdef Span tables = Span(0, job.table_count), span
-    cdef idx columns = 1 if job.mover else max(1, lookup.row_bytes // COLUMN_BYTES), begin
+    cdef idx columns = 1 if job.strided else max(1, lookup.row_bytes // COLUMN_BYTES), begin
     cdef idx start[MAX_LOOPS]
     cdef Owner owner
     cdef const Owner* owning = NULL
@@ -174,7 +196,7 @@ cdef void _work(void* context, idx part, idx parts, char* scratch) noexcept nogi
     cdef double by_table = _slowest(job.table_count, parts)
     cdef double by_column = 1.2 * _slowest(columns, parts)
     cdef double by_index = 1.1 * _slowest(lookup.count, parts) if job.kind == GATHER or job.ascending else 2
-    if job.list_stride[0] < lookup.list_stride and job.grid.count[0] > 1:
+    if not job.strided and job.list_stride[0] < lookup.list_stride and job.grid.count[0] > 1:
         by_table *= 1.5
     if job.by_owner:
         by_index = 1.4 / parts
@@ -208,6 +230,10 @@ cdef void _work(void* context, idx part, idx parts, char* scratch) noexcept nogi
         tables.begin += lookup.outer.count
 
 
+cdef inline Loop _directed(const Job* job, idx count, idx table, idx listed) noexcept:
+    return Loop(count, table, listed) if job.kind == GATHER else Loop(count, listed, table)
+
+
 cdef void _add_loop(Job* job, idx count, idx table, idx listed, idx index) noexcept:
     cdef int last = job.grid.ndim - 1
     job.table_count *= count
@@ -227,41 +253,46 @@ cdef void _add_loop(Job* job, idx count, idx table, idx listed, idx index) noexc
     job.index_stride[last + 1] = index
 
 
-cdef object _describe(
+cdef void _describe(
     Job* job, cnp.ndarray tables, cnp.ndarray listed, cnp.ndarray indices, int index_kind,
     int axis, int batch_dims, int mode, int kind, bint one_row,
-):
-    """Fill in the job, and return what it points to, for the caller to keep alive."""
+) noexcept:
     cdef const cnp.npy_intp* shape = cnp.PyArray_DIMS(tables)
     cdef const cnp.npy_intp* strides = cnp.PyArray_STRIDES(tables)
     cdef Lookup* lookup = &job.lookup
     cdef idx row = cnp.PyArray_ITEMSIZE(tables), step = cnp.PyArray_ITEMSIZE(listed), count = 1
-    cdef idx index_step = size_of(index_kind), nearest = magnitude(strides[axis])
+    cdef idx index_step = size_of(index_kind), pieces = 1, sharing = 1
     cdef int last = cnp.PyArray_NDIM(tables) - 1, k
-    cdef Loop inner[MAX_LOOPS]
-    cdef Mover mover = None
-    job.tables, job.list = cnp.PyArray_BYTES(tables), cnp.PyArray_BYTES(listed)
+    job.tables, job.list, job.item = cnp.PyArray_BYTES(tables), cnp.PyArray_BYTES(listed), row
     job.indices, job.index_kind = cnp.PyArray_BYTES(indices), index_kind
-    job.kind, job.mode, job.direct = kind, mode, index_kind == I32 or index_kind == I64
+    job.kind, job.mode = kind, mode
     job.failed = job.by_owner = job.ascending = False
-    job.grid.ndim, job.table_count, job.mover = 0, 1, NULL
+    job.grid.ndim, job.table_count, job.inner_ndim = 0, 1, last - axis + 1
+    job.inner[0] = Loop(1, 0, 0)
+    if kind != GATHER:  # A complex number is two items.
+        job.inner[0] = Loop(step // size_of(kind), size_of(kind), size_of(kind))
     for k in range(batch_dims, cnp.PyArray_NDIM(indices)):
         count *= cnp.PyArray_DIM(indices, k)
-    while last > axis and (shape[last] == 1 or strides[last] == row):
-        row *= shape[last]
-        step *= shape[last]
-        last -= 1
+    for k in range(batch_dims, axis):
+        sharing *= shape[k]
     job.list_row = step
     for k in range(last, axis, -1):
-        inner[last - k] = Loop(shape[k], strides[k], step)
+        job.inner[last - k + 1] = _directed(job, shape[k], strides[k], step)
         step *= shape[k]
-        nearest = min(nearest, magnitude(strides[k]) if shape[k] > 1 else nearest)
-    if kind == GATHER and step >= 16 * row and nearest < magnitude(strides[axis]):
-        mover = plan_mover(inner, last - axis, row, cnp.PyArray_NBYTES(listed))
-        job.mover, job.direct, row = <void*>mover, False, step
-    else:
-        for k in range(last - axis):
-            _add_loop(job, inner[k].count, inner[k].src, inner[k].dst, 0)
+        if pieces == 1 and (shape[k] == 1 or strides[k] == row):
+            row, job.list_row = row * shape[k], step
+        else:
+            pieces *= shape[k]
+    job.strided = pieces >= MANY_PIECES or (count < FEW_INDICES and row < LINE and sharing >= 16)
+    job.direct = (index_kind == I32 or index_kind == I64) and not job.strided
+    if job.strided:
+        row *= pieces
+    elif pieces > 1:
+        step = cnp.PyArray_ITEMSIZE(listed)
+        for k in range(last, axis, -1):
+            if step >= job.list_row:
+                _add_loop(job, shape[k], strides[k], step, 0)
+            step *= shape[k]
     lookup.list_stride = 0 if one_row else step
     step *= 1 if one_row else count
     index_step *= count
@@ -276,21 +307,19 @@ cdef object _describe(
     lookup.index_size, lookup.index_step = size_of(index_kind), job.index_stride[0]
     lookup.count, lookup.length, lookup.table_stride = count, shape[axis], strides[axis]
     lookup.positions, lookup.row_bytes, lookup.stream = NULL, row, False
-    lookup.outer = Loop(1, job.table_stride[0], job.list_stride[0])
-    if kind != GATHER:
-        lookup.outer = Loop(1, job.list_stride[0], job.table_stride[0])
+    lookup.outer = _directed(job, 1, job.table_stride[0], job.list_stride[0])
     cdef idx table_bytes = shape[axis] * magnitude(strides[axis])
     lookup.ahead = lookup.sweep = 0
-    if table_bytes > far_bytes * (knob[1] or 1):
+    # Out-of-order execution hides the L3's latency from narrow rows, but not the memory's.
+    if table_bytes > (far_bytes if row >= LINE else stream_bytes // (4 if kind == GATHER else 2)):
         lookup.ahead = knob[0] or min(max(PREFETCH_BYTES // max(row, LINE), 8), 192)
     elif job.table_count * table_bytes > far_bytes and 1024 <= table_bytes <= LINE * count:
         lookup.sweep = 0 if knob[4] else ceil_div(table_bytes, count)
-    return mover
 
 
 cdef idx _traffic(const Job* job) noexcept:
     """Count each row as a few cycles' worth of bytes at least; a far one costs a whole line."""
-    cdef idx least = LINE if job.lookup.ahead else 8
+    cdef idx least = LINE if job.lookup.ahead else 24
     return 2 * job.table_count * job.lookup.count * max(job.lookup.row_bytes, least)
 
 
@@ -306,7 +335,7 @@ def gather(
 ):
     """Fill a non-empty `result` from a non-empty axis; tell whether every index was good."""
     cdef Job job
-    _mover = _describe(&job, x, result, indices, index_kind, axis, batch_dims, mode, GATHER, False)
+    _describe(&job, x, result, indices, index_kind, axis, batch_dims, mode, GATHER, False)
     cdef idx row = job.lookup.row_bytes
     job.lookup.stream = 2 * cnp.PyArray_NBYTES(result) > stream_bytes and not knob[6] and (
         row >= 2048 or (row == job.lookup.list_stride and (<idx>job.list | row) % 16 == 0)
@@ -339,7 +368,9 @@ def scatter(
     cdef idx row = job.lookup.row_bytes, traffic = _traffic(&job)
     cdef idx units = max(job.table_count, row // COLUMN_BYTES)
     # Each owner scans every index, which pays only if a row costs far more than that.
-    cdef idx owners = max(row, 4 * LINE if job.lookup.ahead else 0) * job.table_count // (knob[2] or 16)
+    cdef idx owners = row * job.table_count // LINE if row * job.table_count >= 4 * LINE else 0
+    if job.lookup.length * magnitude(job.lookup.table_stride) > stream_bytes // 2:
+        owners = max(2 * owners, 8)
     if not findings:
         job.ascending, units = True, max(units, job.lookup.count)
         if job.lookup.length * magnitude(job.lookup.table_stride) < LINE * job.lookup.count:

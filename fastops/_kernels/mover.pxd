@@ -15,16 +15,29 @@ cdef class Mover:
     cdef Tile tile
     cdef object tile_rows
     cdef Shuffle shuffle
+    cdef Mover split
+    cdef Mover turn
+    cdef Mover merge
+    cdef double cost  # cycles a byte, estimated
     cdef bint lined  # from an aligned start it writes whole cache lines, one after another
 
     cdef double _plan_tile(self, double cost_to_beat) except -1
     cdef int _plan_shuffle(self, const Loop* loops, int ndim, double cost_to_beat) except -1
+    cdef int _plan_planes(self, idx total_bytes) except -1
+    cdef void _run_planes(self, char* dst, const char* src, const Hints* hints) noexcept nogil
     cdef void _walk(self, int loop, char* dst, const char* src, const Hints* hints) noexcept nogil
     cdef void run(self, char* dst, const char* src, const Hints* wishes) noexcept nogil
 
-cdef Mover plan_mover(const Loop* loops, int ndim, idx item, idx total_bytes)
+
+cdef inline idx effort_of(Mover mover, idx size) noexcept:
+    """Express a mover's work as the traffic of a plain copy, which takes 0.05 cycles a byte."""
+    return <idx>min(2 * size * max(1, mover.cost / 0.05), 1e18)
+
+
+cdef Mover plan_mover(const Loop* loops, int ndim, idx item, idx total_bytes, bint in_planes=*)
 cdef void move_loops(
     char* dst, const char* src, idx item, const Loop* loops, int ndim, Hints hints
 ) noexcept nogil
+cdef void add_loops(char* dst, const char* src, int kind, const Loop* loops, int ndim) noexcept nogil
 cdef void move_bytes(char* dst, const char* src, idx size, bint streaming) noexcept nogil
 cdef void clear_bytes(char* dst, idx size, bint streaming) noexcept nogil

@@ -1,11 +1,12 @@
 """Copies one cache-sized block between two sets of strides, on one thread.
 
 `plan_mover` sorts and merges the loops, fuses what is contiguous on both sides into one wide
-item, and takes the cheapest of three leaves:
+item, and takes the cheapest of four ways:
 
 items    one item at a time; always possible, and best for wide items
 tile     register transposition, if the two sides have different contiguous runs of 16 bytes
 shuffle  a table of permutes, if each target vector draws on a few source windows
+planes   for odd items such as RGB pixels: shuffle them apart, transpose, shuffle them together
 
 `move_loops` is the first of these without a plan, for boxes that differ from call to call.
 """
@@ -19,8 +20,10 @@ cdef enum:
     ITEMS
     TILE
     SHUFFLE
+    PLANES
 
 cdef enum:
+    PLANES_BYTES = 32768  # the largest block that is split into planes, on the stack
     PLANNED_BYTES = 4096  # a smaller copy is over before a table is built
 
 cdef char[LINE] ZEROS
@@ -57,6 +60,22 @@ cdef void move_loops(
     ndim = _fuse(fused, loops, ndim, &item)
     hints.stream &= item >= STREAMED_ROW
     _move_outer(dst, src, item, fused, ndim, &hints)
+
+
+cdef void _add_outer(char* dst, const char* src, int kind, const Loop* loops, int ndim) noexcept nogil:
+    if ndim <= 3:
+        leaves.accumulate(dst, src, kind, loops)
+        return
+    cdef Loop outer = loops[ndim - 1]
+    cdef idx i
+    for i in range(outer.count):
+        _add_outer(dst + i * outer.dst, src + i * outer.src, kind, loops, ndim - 1)
+
+
+cdef void add_loops(char* dst, const char* src, int kind, const Loop* loops, int ndim) noexcept nogil:
+    """Add items of `kind` to those of their sum's kind, in the order of the loops."""
+    cdef Loop joined[MAX_LOOPS]
+    _add_outer(dst, src, kind, joined, join_loops(joined, loops, ndim))
 
 
 cdef void move_bytes(char* dst, const char* src, idx size, bint streaming) noexcept nogil:
@@ -183,7 +202,7 @@ cdef class Mover:
         _list_offsets(offsets, down, n_down, True)
         _list_offsets(offsets + rows, across, n_across, False)
         self.tile_rows = storage
-        self.tile = tile
+        self.tile, self.cost = tile, cost
         self.tile.src_rows, self.tile.dst_rows = offsets, offsets + rows
         self.leaf, self.ndim, self.loops = TILE, max(left, 1), rest
         self.src_offset, self.dst_offset = src_offset, dst_offset
@@ -218,6 +237,7 @@ cdef class Mover:
         self.shuffle = plan_shuffle(cell, items, item, repeat, cost_to_beat)
         if self.shuffle is None:
             return 0
+        self.cost = self.shuffle.cost
         self.leaf, self.ndim = SHUFFLE, max(ndim - inner, 2)
         self.src_offset = self.dst_offset = 0
         self.loops[0] = repeat
@@ -227,6 +247,43 @@ cdef class Mover:
         for loop in range(1, self.ndim):
             self.lined &= self.loops[loop].dst % leaves.width == 0
         return 0
+
+    cdef int _plan_planes(self, idx total_bytes) except -1:
+        cdef idx unit = self.item & -self.item, parts = self.item // unit, size = unit
+        cdef Loop steps[3][MAX_LOOPS]
+        cdef idx strides[MAX_LOOPS]
+        cdef int order[MAX_LOOPS]
+        cdef int n = self.ndim, loop
+        for loop in range(n):
+            strides[loop] = self.loops[loop].src
+            steps[2][loop] = Loop(self.loops[loop].count, size, self.loops[loop].dst)
+            size *= self.loops[loop].count
+        if size * parts > PLANES_BYTES:
+            return 0
+        sort_by_stride(order, strides, n)
+        size = unit
+        for loop in order[:n]:
+            steps[0][loop] = Loop(self.loops[loop].count, strides[loop], size)
+            steps[1][loop] = Loop(self.loops[loop].count, size, steps[2][loop].src)
+            size *= self.loops[loop].count
+        steps[0][n], steps[1][n] = Loop(parts, unit, size), Loop(parts, size, size)
+        steps[2][n] = Loop(parts, size, unit)
+        movers = [plan_mover(steps[loop], n + 1, unit, total_bytes, False) for loop in range(3)]
+        cdef double cost = sum([(<Mover>mover).cost for mover in movers])
+        if cost < self.cost:
+            self.split, self.turn, self.merge = movers
+            self.leaf, self.cost, self.lined = PLANES, cost, self.merge.lined
+        return 0
+
+    cdef void _run_planes(self, char* dst, const char* src, const Hints* hints) noexcept nogil:
+        cdef char memory[2 * PLANES_BYTES + LINE]
+        cdef char* planes = <char*>round_up(<idx>&memory[0], LINE)
+        cdef Hints own = Hints(False, hints.src_ahead, 0)
+        self.split.run(planes, src, &own)
+        own.src_ahead = 0
+        self.turn.run(planes + PLANES_BYTES, planes, &own)
+        own.stream, own.dst_ahead = hints.stream, hints.dst_ahead
+        self.merge.run(dst, planes + PLANES_BYTES, &own)
 
     cdef void _walk(self, int loop, char* dst, const char* src, const Hints* hints) noexcept nogil:
         cdef Loop outer = self.loops[loop]
@@ -247,10 +304,14 @@ cdef class Mover:
             hints.stream &= self.lined and <idx>dst % LINE == 0
         if self.leaf == ITEMS:
             _move_outer(dst, src, self.item, self.loops, self.ndim, &hints)
+        elif self.leaf == PLANES:
+            self._run_planes(dst, src, &hints)
         else:
             self._walk(self.ndim - 1, dst + self.dst_offset, src + self.src_offset, &hints)
 
     def __repr__(self):
+        if self.leaf == PLANES:
+            return f"<planes {self.split}, {self.turn}, {self.merge}>"
         loops = [tuple(self.loops[loop].values()) for loop in range(self.ndim)]
         leaf = "items"
         if self.leaf == TILE:
@@ -272,7 +333,7 @@ cdef bint _fills_lines(const Loop* loops, int ndim, idx item) noexcept nogil:
     return run % LINE == 0
 
 
-cdef Mover plan_mover(const Loop* loops, int ndim, idx item, idx total_bytes):
+cdef Mover plan_mover(const Loop* loops, int ndim, idx item, idx total_bytes, bint in_planes=True):
     """Plan a block's copy; `total_bytes`, over all blocks, says how much planning it repays."""
     cdef Mover mover = Mover.__new__(Mover)
     cdef Loop ordered[MAX_LOOPS]
@@ -287,9 +348,12 @@ cdef Mover plan_mover(const Loop* loops, int ndim, idx item, idx total_bytes):
     ndim = _fuse(mover.loops, ordered, ndim, &item)
     mover.leaf, mover.ndim, mover.item = ITEMS, ndim, item
     mover.lined = _fills_lines(mover.loops, ndim, item)
+    mover.cost = _items_cost(item, mover.loops) if ndim else 0
     if ndim and total_bytes >= PLANNED_BYTES:
         ordered = mover.loops
-        mover._plan_shuffle(ordered, ndim, mover._plan_tile(_items_cost(item, ordered)))
+        mover._plan_shuffle(ordered, ndim, mover._plan_tile(mover.cost))
+    if mover.leaf == ITEMS and in_planes and item in (3, 5, 6, 7) and ndim > 1 and total_bytes >= 16 * PLANNED_BYTES:
+        mover._plan_planes(total_bytes)
     if mover.leaf == ITEMS:
         mover.lined &= item % 16 == 0 and (item % LINE == 0 or mover.loops[0].dst == item)
     return mover

@@ -70,14 +70,16 @@ cdef bint _choose_block(Nest nest, list loops, int arrays, idx widest, idx sourc
     for loop in range(grid.ndim):
         total *= grid.count[loop]
     cdef bint far = 2 * total * widest > stream_bytes
-    if widest <= 2 or not far or grid.count[0] * target.item < 8 * LINE:
-        budget, target_run = max(budget, (2 if widest <= 2 or not far else 1) * MOVE_BYTES), 4 * LINE
+    if widest <= 3 or not far:
+        budget, target_run = max(budget, 2 * MOVE_BYTES), 4 * LINE
+    elif grid.count[0] * target.item < 8 * LINE:
+        target_run = 4 * LINE
     budget = max(1, (knob[0] or budget) // (widest if straight else 4 * widest))
     for loop in range(grid.ndim - 1, -1, -1):
         nest.ragged |= loops[loop][0] != loops[loop][1]
         grid.extent[loop] = grid.count[loop] if nest.ragged else 1
     for operand in nest.operands[:arrays]:
-        grow(grid, operand.stride, max(1, LINE // operand.item), budget)
+        grow(grid, operand.stride, LINE // min(operand.item & -operand.item, LINE), budget)
     grow(grid, target.stride, max(1, (knob[1] or target_run) // target.item), budget)
     for operand in nest.operands[1:arrays]:
         grow(grid, operand.stride, max(1, (knob[2] or source_run) // operand.item), budget)
@@ -85,7 +87,7 @@ cdef bint _choose_block(Nest nest, list loops, int arrays, idx widest, idx sourc
     for operand in nest.operands[:arrays]:
         straight &= _contiguous_items(nest, operand, operand.item) == block_items(grid)
     if straight:
-        budget = max(budget, min(STRAIGHT_BYTES // widest, total // 256))
+        budget = max(1, min(STRAIGHT_BYTES, max(COMPUTE_BYTES, total * widest // 256)) // widest)
         grow(grid, target.stride, budget, budget)
     return far and (grid.extent[0] == grid.count[0] or grid.count[0] * target.item >= 16 * LINE)
 
@@ -124,7 +126,7 @@ cdef void _plan_rows(Nest nest, list loops, int arrays):
         if items >= ROW_ITEMS:
             nest.row_items = min(nest.row_items, items)
     nest.row_count = total // nest.row_items
-    nest.per_item = nest.ragged or nest.operation == DIVIDE
+    nest.per_item = nest.ragged
     for operand in nest.operands[arrays:]:
         nest.per_item |= _contiguous_items(nest, operand, 0) < nest.row_items
 
@@ -194,7 +196,7 @@ cdef list plan_nests(int operation, offsets, loops, items, idx sources):
             operand.stride[loop] = simple[loop][2][k]
         operands.append(operand)
     nest.operands = tuple(operands)
-    nest.grid.grain = max(16, LINE // min(items[:arrays]))
+    nest.grid.grain = max(16, LINE // min([item & -item for item in items[:arrays]]))
     cdef bint by_source = _choose_block(nest, simple, arrays, max(items), sources)
 
     for loop in range(nest.grid.ndim):

@@ -41,36 +41,43 @@ ctypedef struct Job:
 cdef void _add_rows(
     const Job* job, char* dst, const char* src, const char* weights, idx items, Axis rows
 ) noexcept nogil:
+    """Add rows of contiguous items, converting as many as fit the stage at a time."""
     cdef double stage[STAGE]
-    cdef Loop loops[3]
-    cdef idx size = size_of(job.kind), row, at = 0
-    loops[0], loops[2] = Loop(items, size, size), Loop(1, 0, 0)
-    loops[1] = Loop(rows.extent, rows.patch, rows.canvas)
-    if job.patch_kind != job.kind:
-        for row in range(rows.extent):
-            at = 0
-            while at < items:
-                loops[0].count, loops[1].count = min(<idx>STAGE, items - at), 1
-                leaves.cast(
-                    <char*>stage, job.kind, src + row * rows.patch + at * size_of(job.patch_kind),
-                    job.patch_kind, loops[0].count, NEAREST,
-                )
-                _add(
-                    job, dst + row * rows.canvas + at * size, <char*>stage,
-                    weights + row * rows.weight + at * size, 0, loops,
-                )
-                at += STAGE
-    else:
-        _add(job, dst, src, weights, rows.weight, loops)
+    cdef idx size = size_of(job.kind), own = size_of(job.patch_kind), row = 0, at, count, width
+    if job.patch_kind == job.kind:
+        _add(job, dst, src, weights, items, rows)
+        return
+    cdef Axis staged = rows
+    while row < rows.extent:
+        count = min(max(1, STAGE // items), rows.extent - row) if rows.patch == items * own else 1
+        at = 0
+        while at < items:
+            width = min(<idx>STAGE, items - at)
+            leaves.cast(
+                <char*>stage, job.kind, src + row * rows.patch + at * own, job.patch_kind,
+                count * width, NEAREST,
+            )
+            staged.extent, staged.patch = count, width * size
+            _add(
+                job, dst + row * rows.canvas + at * size, <char*>stage,
+                weights + row * rows.weight + at * size, width, staged,
+            )
+            at += width
+        row += count
 
 
 cdef inline void _add(
-    const Job* job, char* dst, const char* src, const char* weights, idx stride, const Loop* loops
+    const Job* job, char* dst, const char* src, const char* weights, idx items, Axis rows
 ) noexcept nogil:
+    cdef Loop loops[3]
+    loops[0] = Loop(items, size_of(job.kind), size_of(job.kind))
+    loops[1], loops[2] = Loop(rows.extent, rows.patch, rows.canvas), Loop(1, 0, 0)
     if job.weights:
-        leaves.blend(dst, src, weights, stride, job.kind, loops)
-    else:
-        leaves.accumulate(dst, src, job.kind, loops)
+        leaves.blend(dst, src, weights, rows.weight, job.kind, loops)
+        return
+    if items == 1:
+        loops[0], loops[1] = loops[1], loops[2]
+    leaves.accumulate(dst, src, job.kind, loops)
 
 
 cdef void _add_box(
@@ -87,6 +94,14 @@ cdef void _add_box(
             job, dst + i * outer.canvas, src + i * outer.patch, weights + i * outer.weight, items,
             axes, ndim - 1,
         )
+
+
+cdef inline bint _continues(const Axis* inner, const Axis* outer) noexcept nogil:
+    return (
+        outer.canvas == inner.canvas * inner.extent
+        and outer.patch == inner.patch * inner.extent
+        and outer.weight == inner.weight * inner.extent
+    )
 
 
 cdef void _add_patch(const Job* job, idx number, Span band) noexcept nogil:
@@ -116,6 +131,8 @@ cdef void _add_patch(const Job* job, idx number, Span band) noexcept nogil:
             and (axis.weight == axis.canvas or not job.weights)
         ):
             items *= axis.extent
+        elif ndim and _continues(outer + ndim - 1, &axis):
+            outer[ndim - 1].extent *= axis.extent
         elif axis.extent > 1:
             outer[ndim] = axis
             ndim += 1

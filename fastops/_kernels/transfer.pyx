@@ -5,7 +5,7 @@ cimport numpy as cnp
 from libc.stdlib cimport free, malloc
 
 from fastops._kernels.grid cimport advance, block_items, dot, seek, sort_by_stride
-from fastops._kernels.mover cimport clear_bytes, move_bytes, move_loops
+from fastops._kernels.mover cimport clear_bytes, effort_of, move_bytes, move_loops
 from fastops._kernels.nest cimport (
     AFFINE, CLEAR, CONVERT, DIVIDE, MOVE, SUM, Nest, Operand, plan_nests,
 )
@@ -69,6 +69,16 @@ cdef inline idx _locate(const Block* block, Operand operand, idx* ahead) noexcep
     return operand.offset + offset
 
 
+cdef idx _footprint(Nest nest, Operand operand) noexcept:
+    """Count the bytes of an array that a nest touches; overlapping windows share theirs."""
+    cdef idx size = operand.item, span = operand.item
+    cdef int loop
+    for loop in range(nest.grid.ndim):
+        size *= nest.grid.count[loop]
+        span += (nest.grid.count[loop] - 1) * abs(operand.stride[loop])
+    return min(size, span)
+
+
 @cython.final
 cdef class Transfer:
     """An immutable plan that writes every element of one array from one or more others."""
@@ -84,22 +94,31 @@ cdef class Transfer:
     cdef idx scratch
     cdef idx units
     cdef idx traffic
+    cdef idx effort
 
     def __init__(self, str operation, pieces, items, types=(), int compute=F32, idx sources=1):
         """`items` and `types` describe the target, then each form of source."""
         cdef int code = OPERATIONS[operation], k
         cdef list nests = []
         cdef Nest nest
+        cdef Operand operand
+        cdef idx size
         for offsets, loops in pieces:
             nests += plan_nests(code, offsets, loops, items, sources)
         self.nests = tuple(nests)
         for nest in nests:
             self.units += nest.blocks
-            self.traffic += nest.blocks * block_items(&nest.grid) * (
-                (<Operand>nest.operands[0]).item + sources * (<Operand>nest.operands[1]).item
-            )
+            size = nest.blocks * block_items(&nest.grid)
+            self.traffic += _footprint(nest, nest.operands[0])
+            self.traffic += _footprint(nest, nest.operands[1]) * (sources if code == SUM else 1)
+            for operand in nest.operands:
+                if operand.mover is not None:
+                    self.effort += effort_of(operand.mover, size * operand.item)
             if nest.mover is None:
                 self.slot = max(self.slot, block_items(&nest.grid))
+                self.effort += size * (sources + 1) * max(size_of(compute), *items)
+            else:
+                self.effort += effort_of(nest.mover, size * (<Operand>nest.operands[0]).item)
         if code == MOVE:
             return
         # The extra line keeps equal offsets of two slots in different cache sets.
@@ -127,7 +146,8 @@ cdef class Transfer:
     def run(self, cnp.ndarray target, sources, forms=None, cnp.ndarray scales=None):
         """Write `target`. Source `i` has form `forms[i]`, by default `i`."""
         cdef idx count = len(sources), i
-        cdef Source* table = <Source*>malloc(count * sizeof(Source))
+        cdef Source few[GROUP]
+        cdef Source* table = <Source*>malloc(count * sizeof(Source)) if count > GROUP else &few[0]
         if not table:
             raise MemoryError(f"no memory to list {count} arrays")
         cdef Call call = Call(
@@ -141,9 +161,10 @@ cdef class Transfer:
                 call.stream &= table[i].data != call.target  # its lines are cached already
             if scales is not None:
                 call.scales = cnp.PyArray_BYTES(scales)
-            launch(_work, &call, Demand(self.traffic, self.scratch, self.units, False))
+            launch(_work, &call, Demand(self.effort, self.scratch, self.units, False))
         finally:
-            free(table)
+            if count > GROUP:
+                free(table)
 
     cdef const char* _fetch(self, const Block* block, Source source, idx slot) noexcept nogil:
         """Return a source's block: in place, or made dense in scratch."""

@@ -10,7 +10,7 @@ cimport numpy as cnp
 
 from fastops._kernels.border cimport Bordered, Box, plan_rows, read_box
 from fastops._kernels.grid cimport Grid, advance, block_items, blocks_in, dot, seek
-from fastops._kernels.mover cimport Mover, plan_mover
+from fastops._kernels.mover cimport Mover, effort_of, plan_mover
 from fastops._kernels.shuffle cimport Shuffle
 from fastops._kernels.table cimport MAX_LOOPS, Hints, Loop, far_bytes, knob, stream_bytes
 from fastops._kernels.vector cimport ceil_div, idx
@@ -125,7 +125,8 @@ cdef class Windows:
             <void*>self, cnp.PyArray_BYTES(target), cnp.PyArray_BYTES(source),
             cnp.PyArray_BYTES(fill),
         )
-        launch(_work, &call, Demand(2 * self.total_bytes, self.band_bytes, self.blocks, False))
+        cdef idx effort = effort_of(self.mover, self.total_bytes)
+        launch(_work, &call, Demand(effort, self.band_bytes, self.blocks, False))
 
     cdef void _cut(self, const Call* call, Span span, char* scratch) noexcept nogil:
         cdef Box band = self.band

@@ -12,6 +12,7 @@ from fastops._core.arguments import option
 from fastops._core.arrays import as_array, deliver, destination
 from fastops._core.blocked import BlockedArray, operand, plain
 from fastops._core.checks import integers
+from fastops._core.layout import Arrangement
 from fastops._kernels import bags, lookup
 from fastops._runtime.memory import empty
 
@@ -60,6 +61,10 @@ def gather(
     gathered, axis = indexing.gathered_shape(shape, chosen.shape, integers(axis, "axis"), batch_dims)
     result = destination(out, gathered, data.dtype, (data, chosen), dense=True)
     used = result.nbytes > 0
+    if not of and not data.flags.c_contiguous:
+        order = transfer.memory_order(shape, data.strides)
+        if order and not batch_dims:  # Gather in the order of memory, then transpose.
+            data, of = data.transpose(order), Arrangement(order, ())
     if (out is not None and rule == indexing.RAISE) or not used or not shape[axis] or of:
         indexing.check(chosen, kind, axis, shape[axis], rule, used)
     if of and used and not batch_dims and of.block_of(axis) == 1:

@@ -127,7 +127,8 @@ def _pad_blocked(x: BlockedArray, pairs: Pairs, mode: int, fills: Array, out: An
     if fills.ndim or any([pairs[axis] != (0, 0) for size, axis in blocks if size > 1]):
         whole = _write(plain(x, "x"), pairs, mode, fills, None, False)
         result = destination(target, physical, data.dtype, ())
-        deliver(transfer.write(result, whole, padded, arrangement), target)
+        transfer.write(result, whole, padded, arrangement)
+        deliver(result, target)
     else:
         pairs = tuple([pairs[axis] for axis in order]) + ((0, 0),) * len(blocks)
         result = _write(data, pairs, mode, fills, target, False)
@@ -332,12 +333,12 @@ def pad_grad(
     number = dtypes.addable(addends.dtype, "grad")
     rule = option(mode, "mode", MODES)
     shape, crop, pairs = _unpadded(addends.shape, _widths(pad_width, addends.ndim), rule)
-    if number.swapped:
-        addends = transfer.dense(addends, number.native)
+    if number.swapped or rule != CONSTANT:
+        addends = transfer.in_order(addends, number.native)
     if rule == CONSTANT:
         result: Array = _write(addends, pairs, rule, np.zeros((), number.native), out, False)
         return result
-    result = kept = destination(out, shape, number.native, (addends,), dense=bool(crop))
+    result = kept = destination(out, shape, number.native, (addends,), dense=True)
     if crop:
         lookup.clear(result)
         kept = result[crop]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
     from fastops._core.typing import Array, DType, Ints, Shape
+    from fastops._kernels.transfer import Transfer
 
 # x * 1 + -0.0 is x, for either zero too.
 _IDENTITY = {d: (np.array(1, d), np.array(-0.0, d)) for d in dtypes.FLOATS.values()}
@@ -57,23 +58,43 @@ def _factor(value: Any, name: str, shape: Shape, dtype: DType) -> Array:
     return transfer.dense(array, dtype)
 
 
-def _copy(
-    source: tuple[Array, Arrangement | None, Shape],
-    to: Arrangement | None,
-    physical: Shape,
-    dtype: Any,
-    scale: Any,
-    shift: Any,
-    out: Any,
-) -> Any:
-    data, of, shape = source
+class _Route:
+    """The geometry of a copy, and its kernel for the commonest call: unconverted, to new memory."""
+
+    __slots__ = ("kernel", "layout", "of", "order", "physical", "shape", "to")
+
+    def __init__(self, shape: Shape, form: transfer.Form, axes: Any, tag: str | None) -> None:
+        of = form[0]
+        self.order = None if axes is ... else _permutation(axes, len(shape))
+        if self.order is not None:
+            shape = tuple([shape[axis] for axis in self.order])
+            if of is not None:
+                of, self.order = of.transposed(self.order), None
+        self.layout, self.physical = (None, shape) if tag is None else place(tag, shape)
+        self.shape, self.of, self.to = shape, of, self.layout and self.layout._arrangement
+        self.kernel: Transfer | None = None
+
+
+_route = cached(_Route)
+
+
+def _copy(route: _Route, data: Array, dtype: Any, scale: Any, shift: Any, out: Any) -> Any:
     scaled = scale is not None or shift is not None
     if dtype is not None:
         dtype = np.dtype(dtype)
     elif out is not None:
         dtype = (out if type(out) is np.ndarray else writable(out, "out")).dtype
     elif not scaled:
-        return transfer.write(empty(physical, data.dtype), data, shape, to, of)
+        result = empty(route.physical, data.dtype)
+        if route.kernel is None:
+            source = data if route.order is None else data.transpose(route.order)
+            route.kernel = transfer.write(result, source, route.shape, route.to, route.of)
+        else:
+            route.kernel.run(result, (data,))
+        return result
+    shape, physical, to, of = route.shape, route.physical, route.to, route.of
+    if route.order is not None:
+        data = data.transpose(route.order)
     factors: tuple[Array, ...] = ()
     if scaled or dtype != data.dtype:
         dtype, compute = _conversion(data.dtype, dtype, scaled)
@@ -85,7 +106,8 @@ def _copy(
         )
     in_place = (data,) if scaled and to == of else ()
     result = destination(out, physical, dtype, factors if in_place else (data, *factors), in_place)
-    return deliver(transfer.write(result, data, shape, to, of, factors), out)
+    transfer.write(result, data, shape, to, of, factors)
+    return deliver(result, out)
 
 
 def reorder(
@@ -119,11 +141,14 @@ def reorder(
     >>> fo.reorder(np.ones((2, 20, 5, 7)), "nChw8c").data.shape
     (2, 3, 5, 7, 8)
     """
-    source = operand(x, "x")
-    layout, physical = place(layout if type(layout) is str else Layout(layout).tag, source[2])
-    target = blocked_out(out, layout, source[2])
-    data = _copy(source, layout._arrangement, physical, dtype, scale, shift, target)
-    return wrap(data, layout, source[2]) if out is None else out
+    data, of, shape = operand(x, "x")
+    tag = layout if type(layout) is str else Layout(layout).tag
+    route = _route(shape, (of, data.strides, data.dtype), ..., tag)
+    assert route.layout is not None
+    if out is None:
+        return wrap(_copy(route, data, dtype, scale, shift, None), route.layout, shape)
+    _copy(route, data, dtype, scale, shift, blocked_out(out, route.layout, shape))
+    return out
 
 
 def to_plain(
@@ -155,8 +180,9 @@ def to_plain(
     >>> fo.to_plain(np.array([-1.0, 0.5, 2.0]), dtype="uint8", scale=255)
     array([  0, 128, 255], dtype=uint8)
     """
-    source = operand(x, "x")
-    result: Array = _copy(source, None, source[2], dtype, scale, shift, out)
+    data, of, shape = operand(x, "x")
+    route = _route(shape, (of, data.strides, data.dtype), ..., None)
+    result: Array = _copy(route, data, dtype, scale, shift, out)
     return result
 
 
@@ -202,11 +228,6 @@ def transpose(
     ((3, 480, 640), dtype('float32'))
     """
     data, of, shape = operand(x, "x")
-    order = _permutation(integers(axes, "axes"), len(shape))
-    if of is None:
-        data = data.transpose(order)
-        shape = data.shape
-    else:
-        of, shape = of.transposed(order), tuple([shape[axis] for axis in order])
-    result: Array = _copy((data, of, shape), None, shape, dtype, scale, shift, out)
+    route = _route(shape, (of, data.strides, data.dtype), integers(axes, "axes"), None)
+    result: Array = _copy(route, data, dtype, scale, shift, out)
     return result

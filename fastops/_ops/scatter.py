@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 _Target = TypeVar("_Target")
 _PYTHON_SCALARS = {bool: 0, int: 0, float: 1, complex: 2}
-# A 16-bit target is widened whole only if it is at most this many times the values' size.
-_WIDEN_RATIO = 2
+# Sorting an index takes as long as widening this many 16-bit floats and narrowing them again.
+_SORT_COST = 32
 _as_shape = cached(bounded)
 
 
@@ -69,7 +69,8 @@ def _add(
     half = number.kind in (dtypes.F16, dtypes.BF16)
     if half and not number.swapped:
         row = target[(*[0] * (axis + 1), ...)]
-        sparse = target.shape[axis] * math.prod(target.shape[:batch_dims]) > _WIDEN_RATIO * indices.size
+        count = indices.size // math.prod(target.shape[:batch_dims])
+        sparse = target.shape[axis] * row.size > count * (2 * row.size + _SORT_COST) + _SORT_COST
         if sparse and row.flags.c_contiguous:
             bags.scatter_rounded(target, values, number.kind, one_row, indices, kind, axis, batch_dims, rule)
             return
@@ -147,8 +148,12 @@ def scatter_add(
         addends, one_row = _spread(addends, gathered, axis, len(shape) - axis - 1)
     findings = indexing.check(chosen, kind, axis, shape[axis], rule, addends.size > 0)
     if addends.size:
+        order = None if batch_dims or one_row else transfer.memory_order(shape, array.strides)
+        if order:  # Add in the order of the target's memory.
+            lined_up = addends.reshape(*shape[:axis], chosen.size, *shape[axis + 1 :])
+            array, addends, axis = array.transpose(order), lined_up.transpose(order), order.index(axis)
         if not addends.flags.c_contiguous or overlaps(array, addends):
-            addends = transfer.write(empty(addends.shape, addends.dtype), addends, addends.shape)
+            addends = transfer.copy(addends, addends.dtype, addends.shape)
         if overlaps(array, chosen):
             chosen = chosen.copy()
         _add(array, addends, number, one_row, chosen, kind, findings, axis, batch_dims, rule)

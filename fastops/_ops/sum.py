@@ -12,6 +12,7 @@ from fastops._core.blocked import BlockedArray, blocked_out, operand, wrap
 from fastops._core.caching import cached
 from fastops._core.layout import Layout
 from fastops._core.pieces import TooManyPiecesError
+from fastops._runtime.memory import empty
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
     from fastops._core.layout import Arrangement
     from fastops._core.transfer import Form
-    from fastops._core.typing import Array, DType
+    from fastops._core.typing import Array, DType, Shape
 
 _WRAPPING = {1: dtypes.U8, 2: dtypes.U16, 4: dtypes.U32, 8: dtypes.U64}
 
@@ -41,6 +42,12 @@ def _arithmetic(forms: tuple[Form, ...], dtype: DType | None, scaled: bool) -> t
     if not scaled and max(kinds) <= dtypes.U64:
         return dtype, target.kind if set(kinds) == {target.kind} else _WRAPPING[dtype.itemsize]
     return dtype, dtypes.float_kind(*kinds)
+
+
+@cached
+def _usual(shape: Shape, forms: tuple[Form, ...], count: int) -> list[Any]:
+    """Return where the commonest call, plain and without options, keeps its dtype and kernel."""
+    return []
 
 
 def _scales(scales: Any, count: int, compute: int) -> Array:
@@ -144,6 +151,13 @@ def add_n(
         kinds.append(numbering.setdefault((of, data.strides, data.dtype), len(numbering)))
     assert shape is not None
     forms = tuple(numbering)
+    usual = None
+    if like is None and dtype is None and scales is None:
+        usual = _usual(shape, forms, len(sources))
+        if usual:
+            result = empty(shape, usual[0])
+            usual[1].run(result, sources, kinds)
+            return result
 
     to: Arrangement | None = None
     layout: Layout | None = None
@@ -175,6 +189,8 @@ def add_n(
         except TooManyPiecesError:
             return _through_plain(given, scales, summed, like, out)
         kernel.run(result, sources, kinds, factors)
+        if usual is not None:
+            usual[:] = summed, kernel
     if out is not None:
         deliver(result, target)
         return out
@@ -184,5 +200,5 @@ def add_n(
 def _through_plain(arrays: list[Any], scales: Any, dtype: DType, like: Any, out: Any) -> Any:
     """Sum plain copies of the arrays, into the layout of `like`."""
     if out is None and like is not None:
-        out = wrap(np.empty(like._physical, dtype), like.layout, like.shape)
+        out = wrap(empty(like._physical, dtype), like.layout, like.shape)
     return add_n([np.asarray(x) for x in arrays], scales, dtype=dtype, out=out)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from fastops._core.typing import Array, DType, Ints, Shape
 
 _LEAST_WEIGHT = 1e-20  # keeps a named weight positive in float32, however many axes multiply
+_ONE = {kind: np.ones(1, dtype) for kind, dtype in dtypes.FLOATS.items()}
 
 
 @cached
@@ -267,7 +268,7 @@ class Stitcher:
         kind = dtypes.float_kind(self._kind, patch_kind)
         dtype = dtypes.FLOATS[kind]
         column = [n if c >= 0 else 1 for n, c in zip(patch_shape, tiling.columns)]
-        alone = np.ones(column, dtype) if tile is None else tile.astype(dtype).reshape(column)
+        alone = np.ndarray(column, dtype, _ONE[kind], 0, [0] * len(column)) if tile is None else tile.astype(dtype).reshape(column)
         spread = None
         if tile is not None:  # Spelled out over trailing channels, so that rows stay long.
             rows = np.broadcast_to(alone, (*column[: windowed[-1]], *patch_shape[windowed[-1] :]))
@@ -296,7 +297,7 @@ class Stitcher:
                 raise ValueError(f"there are {len(batch)} patches, but {len(rows)} origins")
             if not batch.size:
                 return
-            if not batch.dtype.isnative or batch.strides[-1] != batch.itemsize:
+            if not batch.dtype.isnative or not batch[:1].flags.c_contiguous:
                 batch = transfer.dense(batch, batch.dtype.newbyteorder("="))
             sums, totals = self._sums, self._totals
             if totals is None:
@@ -320,4 +321,5 @@ class Stitcher:
             if self._totals is None:
                 return _zeros(self._shape, self._dtype)
             mean = empty(self._shape, self._dtype)
-            return transfer.write(mean, self._sums, self._shape, factors=(self._totals,))
+            transfer.write(mean, self._sums, self._shape, factors=(self._totals,))
+            return mean

@@ -273,9 +273,8 @@ def sliding_window_transpose(
         integers(axes, "axes"),
         _options(padding, stride, dilation, mode, order),
     )
-    result = destination(out, geometry.shape, number.native, (source,))
+    result = destination(out, geometry.shape, number.native, (source,), dense=True)
     if result.size:
-        if number.swapped:
-            source = transfer.dense(source, number.native)
+        source = transfer.in_order(source, number.native)
         _plan_backward(geometry, result.strides, source.strides, number.native).run(result, (source,))
     return result if out is None else deliver(result, out)

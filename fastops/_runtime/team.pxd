@@ -8,7 +8,7 @@ ctypedef struct Span:
     idx end
 
 ctypedef struct Demand:
-    idx traffic  # about how many bytes the call reads and writes
+    idx traffic  # the bytes that a plain copy of about the same duration would read and write
     idx scratch  # bytes for each thread
     idx units  # the most parts that the work splits into
     bint costly_parts  # each part repeats some work, so there should be one a thread

@@ -17,8 +17,8 @@ cdef enum:
     DYNAMIC_BYTES = 64 << 20  # beyond the caches, so it no longer matters which core gets a part
     PARTS_PER_THREAD = 8
 
-# Starting and joining a warm team takes about a microsecond: the time to move 200 kB.
-cdef idx parallel_bytes = 512 << 10
+# About five microseconds of work. Starting and joining a warm team takes one to three.
+cdef idx parallel_bytes = 1 << 20
 cdef double BYTES_PER_SECOND = 200e9  # about the most that one core reads and writes
 cdef double SAMPLE_SECONDS = 0.0002  # between counts of preemptions, which take a system call
 cdef double STALE_SECONDS = 1  # older ones say nothing of now

@@ -28,7 +28,7 @@ CALLS = {
     "sum": (LINE.shape, lambda out: fo.add_n([LINE, LINE], out=out)),
     "many indices": (LINE.shape, lambda out: fo.gather(LINE, np.zeros(N, int), mode="clip", out=out)),
     "one index": ((1, N), lambda out: fo.gather(LINE[None], [0], mode="clip", out=out)),
-    "scatter by row": (ROWS.shape, lambda out: fo.scatter_add(out, SHUFFLED, ROWS)),
+    "scatter by row": ((2048, 1024), lambda out: fo.scatter_add(out, SHUFFLED[SHUFFLED < 2048], 1)),
     "scatter to one row": ((1, N), lambda out: fo.scatter_add(out, [0], LINE[None])),
     "bags": (ROWS.shape, lambda out: fo.gather_sum(ROWS, SHUFFLED, np.arange(len(ROWS) + 1), out=out)),
     "pad a signal": ((N + 2,), lambda out: fo.pad(LINE, 1, "edge", out=out)),

@@ -133,10 +133,22 @@ cdef inline void _add_row(
         (<f32*>dst)[0] += (<const f32*>src)[0]
     elif kind == F64 and single == 8:
         (<f64*>dst)[0] += (<const f64*>src)[0]
+    elif kind == U8 and single == 1:
+        (<u8*>dst)[0] += (<const u8*>src)[0]
+    elif kind == U32 and single == 4:
+        (<u32*>dst)[0] += (<const u32*>src)[0]
+    elif kind == U64 and single == 8:
+        (<u64*>dst)[0] += (<const u64*>src)[0]
     elif single:
         _apply(ADD, row, unused, 0, single, 1, kind, False)
     else:
         _cover(ADD, row, unused, width, kind, False)
+
+
+cdef inline void _add_value(f32* dst, f32 value, idx count) noexcept nogil:
+    cdef idx i
+    for i in range(count):
+        dst[i] += value
 
 
 cdef inline void _accumulate(char* dst, const char* src, const Loop* loops, int kind) noexcept nogil:
@@ -151,6 +163,10 @@ cdef inline void _accumulate(char* dst, const char* src, const Loop* loops, int 
         if dense:
             for j in range(middle.count):
                 _add_row(to + j * middle.dst, source + j * middle.src, inner.count * item, kind, 0)
+            continue
+        if kind == F32 and inner.src == 0 and inner.dst == item:  # counting patches
+            for j in range(middle.count):
+                _add_value(<f32*>(to + j * middle.dst), (<f32*>(source + j * middle.src))[0], inner.count)
             continue
         for j in range(middle.count):
             for i in range(inner.count):
@@ -205,7 +221,7 @@ cdef inline idx _scatter_narrow(
     char* dst, const char* src, const Lookup* lookup, int kind, int width
 ) noexcept nogil:
     cdef Lookup job = lookup[0]
-    if job.table_stride != width or job.list_stride != width or kind < F32:
+    if job.table_stride != width or job.list_stride != width:
         return _scatter(dst, src, job, kind, width, job.index_size)
     job.table_stride = job.list_stride = width  # now constants, which the addressing absorbs
     if job.index_size == 4:

@@ -57,17 +57,18 @@ cdef void affine(
         _scale_from(dst, src, count, factors, streaming, F32)
 
 
-cdef void _divide(Real* dst, const Real* src, const Real* weights, idx count) noexcept nogil:
-    cdef Real quotient
+cdef void _divide(Real* dst, const Real* src, const Real* weights, idx count, bint per_item) noexcept nogil:
+    cdef Real first = weights[0], weight, quotient
     cdef idx i
     for i in range(count):
-        quotient = src[i] / weights[i]
-        dst[i] = quotient if weights[i] != 0 else 0
+        weight = weights[i] if per_item else first
+        quotient = src[i] / weight
+        dst[i] = quotient if weight != 0 else 0
 
 
 cdef void divide(char* dst, const char* src, idx count, const Affine* factors) noexcept nogil:
-    """Divide by one scale per item; where that is zero, so is the result."""
+    """Divide by the scale; where that is zero, so is the result."""
     if factors.kind == F32:
-        _divide(<f32*>dst, <const f32*>src, <const f32*>factors.scale, count)
+        _divide(<f32*>dst, <const f32*>src, <const f32*>factors.scale, count, factors.per_item)
     else:
-        _divide(<f64*>dst, <const f64*>src, <const f64*>factors.scale, count)
+        _divide(<f64*>dst, <const f64*>src, <const f64*>factors.scale, count, factors.per_item)
