@@ -105,6 +105,7 @@ if __name__ == "__main__":
             "boundscheck": False,
             "wraparound": False,
             "auto_pickle": False,
+            "autotestdict": False,
             "binding": False,
             "freethreading_compatible": True,
         },

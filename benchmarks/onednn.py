@@ -43,7 +43,11 @@ _stream = _create("stream_create", _engine, 1)
 def _describe(shape, data, tag):
     dims = (c_int64 * 12)(*shape)
     return _create(
-        "memory_desc_create_with_string_tag", len(shape), dims, _TYPES[data.dtype.name], tag.encode()
+        "memory_desc_create_with_string_tag",
+        len(shape),
+        dims,
+        _TYPES[data.dtype.name],
+        tag.encode(),
     )
 
 

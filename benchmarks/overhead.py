@@ -36,7 +36,9 @@ def tiny_calls() -> dict:
         "pad_spatial": lambda: fo.pad_spatial(x, [1, 1, 1, 1], "reflect"),
         "pad_grad": lambda: fo.pad_grad(x, {2: 1, 3: 1}, "edge"),
         "sliding_window": lambda: fo.sliding_window(x, 3, padding=1),
-        "sliding_window_transpose": lambda: fo.sliding_window_transpose(windows, (4, 4), 3, padding=1),
+        "sliding_window_transpose": lambda: fo.sliding_window_transpose(
+            windows, (4, 4), 3, padding=1
+        ),
         "tile_origins": lambda: fo.tile_origins((8, 8), (4, 4)),
         "extract_patches": lambda: fo.extract_patches(x, origins, (2, 2)),
         "Stitcher.add": lambda: stitcher.add(patches, origins),
@@ -78,8 +80,8 @@ def compare(title: str, calls: dict) -> None:
 
 
 def import_seconds() -> float:
-    code = "import numpy, time; t = time.perf_counter(); import fastops; print(time.perf_counter() - t)"
-    runs = [subprocess.check_output([sys.executable, "-P", "-c", code]) for _ in range(7)]
+    code = "import numpy, time; t = time.time(); import fastops; print(time.time() - t)"
+    runs = [subprocess.check_output([sys.executable, "-I", "-c", code]) for _ in range(7)]
     return statistics.median(map(float, runs))
 
 

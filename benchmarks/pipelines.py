@@ -26,11 +26,15 @@ def _random(*shape):
 
 
 def windows(batch=1, channels=16):
-    return partial(fo.sliding_window, _random(batch, channels, 56, 56), 3, padding=1, order="columns")
+    return partial(
+        fo.sliding_window, _random(batch, channels, 56, 56), 3, padding=1, order="columns"
+    )
 
 
 def rows(count=2000):
-    return partial(fo.gather, _random(50_000, 128), np.random.default_rng(0).integers(0, 50_000, count))
+    return partial(
+        fo.gather, _random(50_000, 128), np.random.default_rng(0).integers(0, 50_000, count)
+    )
 
 
 def convolution(batch, channels):
@@ -84,7 +88,9 @@ def pooled(make_pool, make_step, threads):
 
 
 def _processes(method):
-    return partial(concurrent.futures.ProcessPoolExecutor, mp_context=multiprocessing.get_context(method))
+    return partial(
+        concurrent.futures.ProcessPoolExecutor, mp_context=multiprocessing.get_context(method)
+    )
 
 
 def recovery() -> float:
@@ -123,5 +129,8 @@ if __name__ == "__main__":
         if all(word in name for word in sys.argv[1:]):
             runs = [(scenario(1), scenario(None)) for _ in range(3)]
             one, default = map(statistics.median, zip(*runs))
-            print(f"{name:34} one thread {one * 1e3:7.3f} ms, default {default / one:.2f}x that", flush=True)
+            print(
+                f"{name:34} one thread {one * 1e3:7.3f} ms, default {default / one:.2f}x that",
+                flush=True,
+            )
     print(f"parallel again {recovery():.2f} s after the contention ends")

@@ -11,9 +11,20 @@ from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
 TARGETS = {
-    "reorder": 2, "transpose": 3, "convert": 3, "strides": 3, "add_n": 2, "gather": 3, "gather_sum": 1.5,
-    "scatter": 2.5, "pad": 2.5, "window": 6, "fold": 4, "extract": 2, "stitch": 3,
-}  # fmt: skip
+    "reorder": 2,
+    "transpose": 3,
+    "convert": 3,
+    "strides": 3,
+    "add_n": 2,
+    "gather": 3,
+    "gather_sum": 1.5,
+    "scatter": 2.5,
+    "pad": 2.5,
+    "window": 6,
+    "fold": 4,
+    "extract": 2,
+    "stitch": 3,
+}
 MEMORY_BOUND = 0.85  # of a bare copy; a case that reaches it counts as on target
 
 
@@ -64,7 +75,9 @@ def _cells(row: dict) -> list[str]:
 
 
 def line(row: dict) -> str:
-    return "{:10} {:50} {:>7} ms {:>4} GB/s {:>4} of copy  {:>5}x  {}".format(row["family"], *_cells(row))
+    return "{:10} {:50} {:>7} ms {:>4} GB/s {:>4} of copy  {:>5}x  {}".format(
+        row["family"], *_cells(row)
+    )
 
 
 def summary(results: dict) -> str:
@@ -81,7 +94,9 @@ def summary(results: dict) -> str:
         for family, cases in _families(results).items()
     ]
     header = ["Family", "Cases", "Score", "Worst", "Of a copy", "Credited score", "Target"]
-    losses = [f"{r['family']} {r['name']} ({score(r):.2f})" for r in results["cases"] if score(r) < 1]
+    losses = [
+        f"{r['family']} {r['name']} ({score(r):.2f})" for r in results["cases"] if score(r) < 1
+    ]
     return f"{_table(header, rows)}\n\nLosses: {'; '.join(losses) or 'none'}."
 
 
@@ -103,7 +118,9 @@ def _chart(results: dict, path: Path) -> None:
     axes.set_yticks(range(len(families)), list(families))
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
-    axes.set_title("Speed over the fastest of NumPy, torch, ONNX Runtime, oneDNN and OpenCV", size=11)
+    axes.set_title(
+        "Speed over the fastest of NumPy, torch, ONNX Runtime, oneDNN and OpenCV", size=11
+    )
     axes.set_xlabel(f"dots: cases; bars: geometric mean ({results['cpu']}, {_label(results)})")
     figure.savefig(path, dpi=110)
 
@@ -114,7 +131,10 @@ def main(paths: list[str]) -> None:
     parts += [f"### {_label(run)}\n\n{summary(run)}" for run in runs]
     parts.append(f"### Every case ({_label(runs[0])})")
     header = ["ms", "GB/s", "Of a copy", "Score", "Each peer's time over ours"]
-    parts += [_table([name, *header], list(map(_cells, rows))) for name, rows in _families(runs[0]).items()]
+    parts += [
+        _table([name, *header], list(map(_cells, rows)))
+        for name, rows in _families(runs[0]).items()
+    ]
     page = DOCS / "performance.md"
     figures = "\n\n".join(["<!-- figures -->", *parts, "<!-- end -->"])
     page.write_text(re.sub("<!-- figures -->.*<!-- end -->", figures, page.read_text(), flags=re.S))

@@ -18,11 +18,21 @@ from fastops._runtime import isa
 FAMILIES = {
     family.__name__: family
     for family in (
-        layouts.reorder, layouts.transpose, layouts.convert, layouts.strides, layouts.add_n, indexed.gather,
-        indexed.gather_sum, indexed.scatter, borders.pad, borders.window, borders.fold,
-        borders.extract, borders.stitch,
+        layouts.reorder,
+        layouts.transpose,
+        layouts.convert,
+        layouts.strides,
+        layouts.add_n,
+        indexed.gather,
+        indexed.gather_sum,
+        indexed.scatter,
+        borders.pad,
+        borders.window,
+        borders.fold,
+        borders.extract,
+        borders.stitch,
     )
-}  # fmt: skip
+}
 
 
 def _flat(result) -> np.ndarray:
@@ -40,9 +50,13 @@ def measure(case, threads: int, rounds: int) -> dict:
         case.reset()
         theirs = _flat(call())
         if not np.array_equal(theirs, expected):
-            np.testing.assert_allclose(theirs, expected, case.tolerance, case.tolerance, err_msg=name)
+            np.testing.assert_allclose(
+                theirs, expected, case.tolerance, case.tolerance, err_msg=name
+            )
     traffic = case.read + (case.written or expected.nbytes)
-    times = timing.race({"ours": case.ours, **case.rivals, **timing.copies(traffic, threads)}, rounds)
+    times = timing.race(
+        {"ours": case.ours, **case.rivals, **timing.copies(traffic, threads)}, rounds
+    )
     best: dict[str, float] = {}
     for name in case.rivals:
         peer = name.partition(":")[0]
@@ -80,7 +94,9 @@ def main() -> None:
     for family in options.families or FAMILIES:
         for name, build in FAMILIES[family]():
             if re.search(options.match, name):
-                row = {"family": family, "name": name} | measure(build(), options.threads, options.rounds)
+                row = {"family": family, "name": name} | measure(
+                    build(), options.threads, options.rounds
+                )
                 results["cases"].append(row)
                 print(report.line(row), flush=True)
     print(report.summary(results))

@@ -1,4 +1,4 @@
-"""Look for slow corners: time fresh random calls of every operator against NumPy's best idiom."""
+"""Time fresh random calls of every operator against NumPy's best idiom."""
 
 import argparse
 import functools
@@ -51,7 +51,9 @@ class Draw(random.Random):
         x = np.resize(pattern, stored[::-1]).T if view == "Fortran" else np.resize(pattern, stored)
         step = {"reversed": -1, "stepped": 2}.get(view, 1)
         x = x[(*[slice(None)] * axis, slice(None, None, step))]
-        self.notes.append(f"{dtype}{list(shape)} {view}" + (f" {axis}" if view[0].islower() else ""))
+        self.notes.append(
+            f"{dtype}{list(shape)} {view}" + (f" {axis}" if view[0].islower() else "")
+        )
         return np.broadcast_to(x, shape) if view == "broadcast" else x
 
     def note(self, value):
@@ -80,7 +82,9 @@ def _copy(draw, shape, axes):
 
 
 def transpose(draw):
-    return _copy(draw, partial(draw.shape, least_rank=2), lambda n: draw.note(draw.sample(range(n), n)))
+    return _copy(
+        draw, partial(draw.shape, least_rank=2), lambda n: draw.note(draw.sample(range(n), n))
+    )
 
 
 def _blocks(draw, shape):
@@ -90,8 +94,14 @@ def _blocks(draw, shape):
 
     def into(x):
         if shape[axis] % block:
-            x = np.pad(x, [(0, -n % block * (k == axis)) for k, n in enumerate(shape)], constant_values=np.zeros((), x.dtype))
-        return np.moveaxis(x.reshape(*shape[:axis], -1, block, *shape[axis + 1 :]), axis + 1, -1).copy()
+            x = np.pad(
+                x,
+                [(0, -n % block * (k == axis)) for k, n in enumerate(shape)],
+                constant_values=np.zeros((), x.dtype),
+            )
+        return np.moveaxis(
+            x.reshape(*shape[:axis], -1, block, *shape[axis + 1 :]), axis + 1, -1
+        ).copy()
 
     def back(data):
         whole = np.moveaxis(data, -1, axis + 1).reshape(*shape[:axis], -1, *shape[axis + 1 :])
@@ -132,21 +142,33 @@ def _lookup(draw, dtype):
     axis = draw.note(draw.randrange(len(shape)))
     count = draw.note(max(1, round(shape[axis] * draw.choice([0.3, 1, 1]))))
     indices = draw.rng.integers(0, shape[axis], count, draw.choice(["i4", "i8"]))
-    return shape, axis, indices, (*[slice(None)] * axis, indices), (*shape[:axis], count, *shape[axis + 1 :])
+    return (
+        shape,
+        axis,
+        indices,
+        (*[slice(None)] * axis, indices),
+        (*shape[:axis], count, *shape[axis + 1 :]),
+    )
 
 
 def gather(draw):
     dtype = draw.choice(MOVED)
     shape, axis, indices, index, _ = _lookup(draw, dtype)
     x = draw.array(shape, dtype)
-    return partial(fo.gather, x, indices, axis), partial(np.take, x, indices, axis), lambda: np.ascontiguousarray(x[index])
+    return (
+        partial(fo.gather, x, indices, axis),
+        partial(np.take, x, indices, axis),
+        lambda: np.ascontiguousarray(x[index]),
+    )
 
 
 def scatter_add(draw):
     dtype = draw.choice(ADDED)
     shape, axis, indices, index, gathered = _lookup(draw, dtype)
     target, values = draw.array(shape, dtype, VIEWS[:-1]), draw.array(gathered, dtype)
-    return lambda: fo.scatter_add(target, indices, values, axis) is None, lambda: bool(np.add.at(target, index, values))
+    return lambda: fo.scatter_add(target, indices, values, axis) is None, lambda: bool(
+        np.add.at(target, index, values)
+    )
 
 
 def gather_grad(draw):
@@ -167,12 +189,17 @@ def gather_sum(draw):
     x = draw.array(draw.shape(dtype), dtype)
     offsets = np.arange(0, len(x) + size, size)
     indices = draw.rng.integers(0, len(x), offsets[-1])
-    return partial(fo.gather_sum, x, indices, offsets), lambda: np.add.reduceat(x[indices], offsets[:-1])
+    return partial(fo.gather_sum, x, indices, offsets), lambda: np.add.reduceat(
+        x[indices], offsets[:-1]
+    )
 
 
 def _widths(draw, shape):
     chosen = draw.sample(range(len(shape)), draw.randint(1, min(3, len(shape))))
-    widths = [[min(draw.choice([0, 1, 2, 9]), n - 1) * (k in chosen) for _ in "ab"] for k, n in enumerate(shape)]
+    widths = [
+        [min(draw.choice([0, 1, 2, 9]), n - 1) * (k in chosen) for _ in "ab"]
+        for k, n in enumerate(shape)
+    ]
     return draw.note(widths), draw.note(draw.choice(MODES))
 
 
@@ -196,8 +223,14 @@ def pad_grad(draw):
             if mode != "constant" and before + after:
                 for outside in (*range(-before, 0), *range(n, n + after)):
                     mirror = -1 - outside if outside < 0 else 2 * n - 1 - outside
-                    inside = {"edge": min(max(outside, 0), n - 1), "wrap": outside % n, "symmetric": mirror}
-                    lines[before + inside.get(mode, mirror + (1 if outside < 0 else -1))] += lines[before + outside]
+                    inside = {
+                        "edge": min(max(outside, 0), n - 1),
+                        "wrap": outside % n,
+                        "symmetric": mirror,
+                    }
+                    lines[before + inside.get(mode, mirror + (1 if outside < 0 else -1))] += lines[
+                        before + outside
+                    ]
             sums = np.moveaxis(lines[before : before + n], 0, axis)
         return sums.copy()
 
@@ -205,7 +238,11 @@ def pad_grad(draw):
 
 
 def _windows(draw, dtype):
-    count, size, step = draw.choice([1, 2, 2, 3]), draw.choice([2, 3, 3, 5]), draw.choice([1, 1, 2, 3])
+    count, size, step = (
+        draw.choice([1, 2, 2, 3]),
+        draw.choice([2, 3, 3, 5]),
+        draw.choice([1, 1, 2, 3]),
+    )
     shape = draw.shape(dtype, (size / step) ** count if size > step else 1, count)
     axes = sorted(draw.sample(range(len(shape)), count))
     kernel = [min(size, shape[axis]) for axis in axes]
@@ -226,7 +263,9 @@ def sliding_window(draw):
     dtype = draw.choice(MOVED[:-2])
     shape, kernel, options, widths, view, _ = _windows(draw, dtype)
     x = draw.array(shape, dtype)
-    return partial(fo.sliding_window, x, kernel, **options), lambda: view(np.pad(x, widths) if options["padding"] else x).copy()
+    return partial(fo.sliding_window, x, kernel, **options), lambda: view(
+        np.pad(x, widths) if options["padding"] else x
+    ).copy()
 
 
 def sliding_window_transpose(draw):
@@ -241,7 +280,9 @@ def sliding_window_transpose(draw):
         for offset in np.ndindex(*kernel):
             index = (*[slice(None)] * first, *offset)
             target[index] += windows[index]
-        return np.ascontiguousarray(padded[tuple(slice(b, b + n) for n, (b, _) in zip(shape, widths))])
+        return np.ascontiguousarray(
+            padded[tuple(slice(b, b + n) for n, (b, _) in zip(shape, widths))]
+        )
 
     sizes = [shape[axis] for axis in options["axes"]]
     return partial(fo.sliding_window_transpose, windows, sizes, kernel, **options), numpy
@@ -251,7 +292,9 @@ def _tiles(draw, dtype):
     shape = draw.shape(dtype, 2)
     axes = draw.note(sorted(draw.sample(range(len(shape)), draw.randint(1, min(3, len(shape))))))
     size = draw.note([max(1, shape[axis] // draw.choice([1, 2, 5])) for axis in axes])
-    origins = fo.tile_origins([shape[axis] for axis in axes], size, [max(1, 3 * n // 4) for n in size])
+    origins = fo.tile_origins(
+        [shape[axis] for axis in axes], size, [max(1, 3 * n // 4) for n in size]
+    )
     places = []
     for origin in origins.tolist():
         cuts = {axis: slice(start, start + n) for axis, start, n in zip(axes, origin, size)}
@@ -263,12 +306,16 @@ def extract_patches(draw):
     dtype = draw.choice(MOVED)
     shape, axes, size, origins, places = _tiles(draw, dtype)
     x = draw.array(shape, dtype)
-    return partial(fo.extract_patches, x, origins, size, axes=axes), lambda: np.ascontiguousarray(np.stack([x[place] for place in places]))
+    return partial(fo.extract_patches, x, origins, size, axes=axes), lambda: np.ascontiguousarray(
+        np.stack([x[place] for place in places])
+    )
 
 
 def stitch(draw):
     shape, axes, _, origins, places = _tiles(draw, "f4")
-    patches = draw.array((len(places), *np.empty(shape, "V0")[places[0]].shape), draw.choice(["u1", "f2", "f4"]))
+    patches = draw.array(
+        (len(places), *np.empty(shape, "V0")[places[0]].shape), draw.choice(["u1", "f2", "f4"])
+    )
 
     def ours():
         stitcher = fo.Stitcher(shape, axes=axes)
@@ -287,9 +334,21 @@ def stitch(draw):
 
 
 OPERATORS = [
-    transpose, reorder, to_plain, add_n, gather, scatter_add, gather_grad, gather_sum, pad, pad_grad,
-    sliding_window, sliding_window_transpose, extract_patches, stitch,
-]  # fmt: skip
+    transpose,
+    reorder,
+    to_plain,
+    add_n,
+    gather,
+    scatter_add,
+    gather_grad,
+    gather_sum,
+    pad,
+    pad_grad,
+    sliding_window,
+    sliding_window_transpose,
+    extract_patches,
+    stitch,
+]
 
 
 def measure(build, draw: Draw) -> float:
@@ -313,14 +372,18 @@ def main() -> None:
     parser.add_argument("operators", nargs="*", help="by default all")
     parser.add_argument("--cases", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
-    parser.add_argument("--bytes", type=float, nargs=2, default=(3e4, 1e8), metavar=("LEAST", "MOST"))
+    parser.add_argument(
+        "--bytes", type=float, nargs=2, default=(3e4, 1e8), metavar=("LEAST", "MOST")
+    )
     parser.add_argument("--worst", type=int, default=15)
     options = parser.parse_args()
     chosen = [each for each in OPERATORS if each.__name__ in (options.operators or [each.__name__])]
     rows = []
     for case, build in zip(range(options.cases), itertools.cycle(chosen)):
         draw = Draw(f"{options.seed} {case}", *options.bytes)
-        rows.append((measure(build, draw), build.__name__, draw.size, " ".join(map(str, draw.notes))))
+        rows.append(
+            (measure(build, draw), build.__name__, draw.size, " ".join(map(str, draw.notes)))
+        )
     rows.sort()
     for score, name, size, notes in rows[: options.worst]:
         print(f"{score:5.2f}x {name} {math.ceil(size / 1000)} kB: {notes}")

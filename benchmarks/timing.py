@@ -24,7 +24,10 @@ def _burst(call: Callable[[], object], seconds: float) -> float:
 
 
 def race(
-    calls: dict[str, Callable[[], object]], rounds: int = 5, burst: float = BURST, rest: float = REST
+    calls: dict[str, Callable[[], object]],
+    rounds: int = 5,
+    burst: float = BURST,
+    rest: float = REST,
 ) -> dict[str, float]:
     """Return each call's median seconds over interleaved rounds."""
     times: dict[str, list[float]] = {name: [] for name in calls}

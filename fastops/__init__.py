@@ -2,13 +2,13 @@
 
 try:
     from fastops._runtime.threads import get_num_threads, num_threads, set_num_threads
-except ImportError as error:
-    if not (error.name or "").startswith("fastops"):
+except ImportError as _error:
+    if not (_error.name or "").startswith("fastops"):
         raise
     raise ImportError(
         f"the fastops in {__path__[0]} is not compiled. Start Python in another folder to use "
         "an installed copy, or build this one in place with `pip install -e .`"
-    ) from error
+    ) from _error
 
 from fastops._core.blocked import BlockedArray
 from fastops._core.layout import Layout
@@ -16,8 +16,9 @@ from fastops._ops.gather import batch_gather, gather, gather_sum
 from fastops._ops.pad import pad, pad_grad, pad_spatial
 from fastops._ops.reorder import reorder, to_plain, transpose
 from fastops._ops.scatter import batch_gather_grad, gather_grad, scatter_add
+from fastops._ops.stitch import Stitcher
 from fastops._ops.sum import add_n
-from fastops._ops.tiling import Stitcher, extract_patches, tile_origins
+from fastops._ops.tiling import extract_patches, tile_origins
 from fastops._ops.window import sliding_window, sliding_window_transpose
 from fastops._runtime.cache import set_cache_limit
 from fastops._runtime.config import show_config

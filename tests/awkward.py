@@ -17,7 +17,34 @@ REALS = INTEGERS + 3 * FLOATS + SWAPPED
 ADDABLE = [*REALS, np.dtype("c8"), np.dtype("c16"), np.dtype("c8").newbyteorder()]
 OPAQUE = [np.dtype(t) for t in ("?", "M8[s]", "S3", "U3", "S7", "S40", "S100", "u1,u1,u1", "f4,u2")]
 MOVABLE = ADDABLE + OPAQUE + [np.dtype("u1")] * 4
-LENGTHS = [1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 56, 63, 64, 65, 128, 130, 300]
+LENGTHS = [
+    1,
+    1,
+    2,
+    2,
+    3,
+    3,
+    3,
+    4,
+    4,
+    5,
+    7,
+    8,
+    9,
+    15,
+    16,
+    17,
+    31,
+    32,
+    33,
+    56,
+    63,
+    64,
+    65,
+    128,
+    130,
+    300,
+]
 
 
 def shape(draw, ndim=None, most=None):
@@ -50,7 +77,9 @@ def values(draw, shape, dtype, style="bits"):
     if style == "bits" or dtype.kind in "iu":
         return np.frombuffer(rng.bytes(size * dtype.itemsize), dtype).reshape(shape).copy()
     parts = rng.normal(0, 40, (2, size)) if style == "real" else rng.integers(1, 99, (2, size))
-    return (parts[0] + 1j * parts[1] if dtype.kind == "c" else parts[0]).astype(dtype).reshape(shape)
+    return (
+        (parts[0] + 1j * parts[1] if dtype.kind == "c" else parts[0]).astype(dtype).reshape(shape)
+    )
 
 
 def fenced(size, at_end):

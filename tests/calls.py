@@ -26,7 +26,9 @@ def _conversion(draw, shape):
         if draw.random() < 0.2:
             options[name] = draw.choice([0.5, -3, 1 / 255])
         elif draw.random() < 0.25:
-            own = [n if draw.random() < 0.4 else 1 for n in shape][draw.randint(0, len(shape)) // 2 :]
+            own = [n if draw.random() < 0.4 else 1 for n in shape][
+                draw.randint(0, len(shape)) // 2 :
+            ]
             options[name] = awkward.array(draw, tuple(own), draw.choice(awkward.FLOATS), "real")
     return draw.choice([*awkward.REALS, np.dtype(bool)]), draw.choice(["bits", "real"]), options
 
@@ -67,7 +69,9 @@ def add_n(draw):
     arrays = [awkward.array(draw, shape, dtype, "real") for dtype in dtypes]
     if draw.random() < 0.3:
         arrays = [x.copy() for x in arrays]
-    arrays = [awkward.blocked(draw, x, layout) if shape and draw.random() < share else x for x in arrays]
+    arrays = [
+        awkward.blocked(draw, x, layout) if shape and draw.random() < share else x for x in arrays
+    ]
     scales = [draw.uniform(-2, 2) for _ in arrays] if draw.random() < 0.4 else None
     return [arrays, scales], options
 
@@ -90,7 +94,9 @@ def _lookup(draw):
     axis = draw.choice([0, draw.randrange(len(shape))])
     batch_dims = draw.choice([0, draw.randint(0, axis)])
     others = max(1, math.prod(shape[:axis] + shape[axis + 1 :]))
-    own = awkward.shape(draw, draw.choice([0, 1, 1, 1, 2]), max(1, draw.choice([2000, 60000]) // others))
+    own = awkward.shape(
+        draw, draw.choice([0, 1, 1, 1, 2]), max(1, draw.choice([2000, 60000]) // others)
+    )
     own = own if shape[axis] else (0,)
     mode = draw.choice(["raise", "raise", "wrap", "clip"])
     indices = _indices(draw, shape[:batch_dims] + own, shape[axis], mode)
@@ -247,7 +253,9 @@ def assert_same(actual, expected, exact_nans=False):
     if not exact_nans and (actual.dtype.kind in "fc" or reference.is_half(actual.dtype)):
         same |= (actual != actual) & (expected != expected)
     wrong = np.argwhere(~same)
-    assert not len(wrong), f"{len(wrong)} differ, first at {wrong[0]}: {actual[~same][:4]} != {expected[~same][:4]}"
+    assert not len(wrong), (
+        f"{len(wrong)} differ, first at {wrong[0]}: {actual[~same][:4]} != {expected[~same][:4]}"
+    )
 
 
 def check(name, draw):
@@ -256,7 +264,9 @@ def check(name, draw):
     with np.errstate(all="ignore"):
         expected = getattr(reference, name)(*args, **options)
         result = getattr(fo, name)(*args, **options)
-        assert_same(result, expected, name in ("gather", "pad", "sliding_window", "extract_patches"))
+        assert_same(
+            result, expected, name in ("gather", "pad", "sliding_window", "extract_patches")
+        )
         if name in ("scatter_add", "tile_origins"):
             return
         data = result.data if isinstance(result, fo.BlockedArray) else result

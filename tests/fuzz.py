@@ -20,12 +20,27 @@ import reference
 import fastops as fo
 
 CLEAR_ERRORS = (TypeError, ValueError, IndexError, MemoryError)
-DEBUG=None; LAST=[]
 SLOW_SECONDS = 5
 MEMORY_CAP = 3 << 30
 NUMBERS = [0, 1, 2, 3, -1, -2, 7, 64, 65, 2**31, 2**32 + 1, -(2**31), 2**40, 2**59, 2**62]
 NUMBERS += [2**63 - 1, 2**63, -(2**63), 2**64, 10**30, np.uint64(2**64 - 1), np.int8(-128)]
-JUNK = [None, True, 1.5, 2.0, float("nan"), float("inf"), 1j, "", "a", "wrap", "f4", b"1", (), [], {}]
+JUNK = [
+    None,
+    True,
+    1.5,
+    2.0,
+    float("nan"),
+    float("inf"),
+    1j,
+    "",
+    "a",
+    "wrap",
+    "f4",
+    b"1",
+    (),
+    [],
+    {},
+]
 JUNK += [[[]], [[1], [1, 2]], [[[1]]], [None], {0: 1}, {9: 1}, {1, 2}, object(), range(2), slice(1)]
 JUNK += [np.ones((2, 2)), np.ones(0), np.ones((), int), np.ones((1,) * 9, int), np.array(["1"])]
 JUNK += [np.ma.ones(2, int), np.ones(2, object), np.zeros(2, "V0"), np.zeros(1, "M8[s]"), int]
@@ -47,7 +62,9 @@ def spoil(draw, value):
 
 def spoil_tag(draw, tag):
     at = draw.randrange(len(tag) + 1)
-    extra = draw.choice(["", "0", "1", "16", "9" * 12, "9" * 30, "a", "C", "z", " ", "\n", "-", "\u0663"])
+    extra = draw.choice(
+        ["", "0", "1", "16", "9" * 12, "9" * 30, "a", "C", "z", " ", "\n", "-", "\u0663"]
+    )
     return tag[:at] + extra + tag[at + draw.randint(0, 1) :]
 
 
@@ -59,7 +76,6 @@ def _spoiled_call(draw, name, args, options):
         key = draw.choice([*range(len(args)), *options])
         holder = args if type(key) is int else options
         holder[key] = spoil(draw, holder[key])
-    LAST[:] = args, options
     before = args[0].copy() if name == "scatter_add" and isinstance(args[0], np.ndarray) else None
     try:
         result = getattr(fo, name)(*args, **options)
@@ -88,7 +104,9 @@ def _spoiled_array(draw, blocked):
         parts = [data, tag, shape]
         parts[choice - 1] = spoil_tag(draw, tag) if choice == 2 else spoil(draw, parts[choice - 1])
         stored = type("Stored", (), {"__reduce__": lambda _: (fo.BlockedArray, tuple(parts))})()
-        blocked = pickle.loads(pickle.dumps(stored)) if draw.random() < 0.5 else fo.BlockedArray(*parts)
+        blocked = (
+            pickle.loads(pickle.dumps(stored)) if draw.random() < 0.5 else fo.BlockedArray(*parts)
+        )
     if blocked.data.itemsize:
         calls.assert_same(np.asarray(blocked), reference.logical(blocked))
     return True
@@ -98,7 +116,6 @@ def _spoiled_stitcher(draw, shape, axes, origins, batch):
     parts = [shape, "f4", axes, draw.choice([None, "hann"]), np.ones(batch, "f4"), origins]
     at = draw.randrange(len(parts))
     parts[at] = spoil(draw, parts[at])
-    LAST[:]=parts
     stitcher = fo.Stitcher(*parts[:2], axes=parts[2], weights=parts[3])
     stitcher.add(*parts[4:])
     result = stitcher.result()
@@ -129,7 +146,6 @@ def run(count, seed=0):
                     outcome = "checked" if attempt(draw, *parts) else "survived"
                 assert time.process_time() - start < SLOW_SECONDS, "too slow"
             except Exception as error:
-                if DEBUG: print(name, seed, case, turn, repr(error)[:200], str(DEBUG(LAST))[:420]); continue
                 raise AssertionError(f"{name}: seed {seed}, case {case}, turn {turn}") from error
             tally[outcome] += 1
         if sum(tally.values()) >= count:

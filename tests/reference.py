@@ -288,9 +288,13 @@ def _window_positions(shape, kernel, padding, stride, dilation, axes, mode):
     positions = np.arange(math.prod(shape)).reshape(shape)
     for k, axis in enumerate(axes):
         before, after = np.broadcast_to(padding[k], 2)
-        starts = np.array(range(-before, shape[axis] + after - dilation[k] * (kernel[k] - 1), stride[k])[:10**6])
+        starts = np.array(
+            range(-before, shape[axis] + after - dilation[k] * (kernel[k] - 1), stride[k])[: 10**6]
+        )
         coordinates = np.arange(kernel[k])[:, None] * dilation[k] + starts
-        positions = np.moveaxis(_take_positions(positions, axis + k, coordinates, mode), axis + k, k)
+        positions = np.moveaxis(
+            _take_positions(positions, axis + k, coordinates, mode), axis + k, k
+        )
     return positions
 
 
@@ -365,14 +369,20 @@ def stitch(shape, dtype, patches, origins, *, axes=None, weights=None):
     if isinstance(weights, str):
         grids = np.indices(size, sparse=True)
         lines = {
-            "gaussian": [np.exp(-0.5 * ((g - (n - 1) / 2) / (n / 8)) ** 2) for g, n in zip(grids, size)],
+            "gaussian": [
+                np.exp(-0.5 * ((g - (n - 1) / 2) / (n / 8)) ** 2) for g, n in zip(grids, size)
+            ],
             "hann": [np.sin(np.pi * (g + 1) / (n + 1)) ** 2 for g, n in zip(grids, size)],
         }
         weights = math.prod(lines[weights])
     compute = arithmetic(np.dtype(dtype), patches.dtype)
     weights = np.ones(size) if weights is None else weights
-    weights = np.expand_dims(weights, [k for k in range(len(shape)) if k not in axes]).astype(compute)
+    weights = np.expand_dims(weights, [k for k in range(len(shape)) if k not in axes]).astype(
+        compute
+    )
     positions = _patch_positions(shape, origins, size, axes, "constant")
     sums = _add_at(np.zeros(shape, compute), positions, patches.astype(compute) * weights)
     totals = _add_at(np.zeros(shape, compute), positions, weights)
-    return convert(np.divide(sums, totals, out=np.zeros_like(sums), where=totals != 0), np.dtype(dtype))
+    return convert(
+        np.divide(sums, totals, out=np.zeros_like(sums), where=totals != 0), np.dtype(dtype)
+    )

@@ -9,7 +9,12 @@ from peers import cv2, session, sklearn, torch
 import fastops as fo
 from cases import IMAGES, Case, random, tensor, text
 
-_TORCH_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect", "wrap": "circular"}
+_TORCH_MODES = {
+    "constant": "constant",
+    "edge": "replicate",
+    "reflect": "reflect",
+    "wrap": "circular",
+}
 _OPENCV_MODES = {"constant": 0, "edge": 1, "symmetric": 2, "wrap": 3, "reflect": 4}
 
 
@@ -19,11 +24,14 @@ def _pad(shape, widths, mode, dtype="float32"):
     case.against("NumPy", lambda: partial(np.pad, x, pairs, mode))
     if widths[0]:
         return case.against(
-            "OpenCV", lambda: partial(cv2.copyMakeBorder, x, *pairs[0], *pairs[1], _OPENCV_MODES[mode])
+            "OpenCV",
+            lambda: partial(cv2.copyMakeBorder, x, *pairs[0], *pairs[1], _OPENCV_MODES[mode]),
         )
     if mode in _TORCH_MODES:
         flat = [width for pair in pairs[::-1] for width in pair if width]
-        case.against("torch", lambda: partial(torch.nn.functional.pad, tensor(x), flat, _TORCH_MODES[mode]))
+        case.against(
+            "torch", lambda: partial(torch.nn.functional.pad, tensor(x), flat, _TORCH_MODES[mode])
+        )
         case.against("ORT", lambda: session("Pad", [x], [[*widths, *widths]], mode=mode))
     return case
 
@@ -73,7 +81,9 @@ class _Windows:
         self.options = {"padding": padding, "stride": stride, "dilation": dilation}
         self.options |= {"order": order, "axes": self.axes}
         self.size = [shape[axis] for axis in self.axes]
-        first = {"windows": len(shape), "columns": self.axes[0], "patches": self.axes[-1] + 1}[order]
+        first = {"windows": len(shape), "columns": self.axes[0], "patches": self.axes[-1] + 1}[
+            order
+        ]
         self.kernel_axes = tuple(range(first, first + count))
         self.last = tuple(range(-count, 0))
         self.widths = [(0, 0)] * len(shape)
@@ -100,13 +110,17 @@ class _Windows:
         return x.movedim(self.last, self.kernel_axes)
 
     def numpy_fold(self, windows):
-        padded = np.zeros([n + sum(pair) for n, pair in zip(self.x.shape, self.widths)], self.x.dtype)
+        padded = np.zeros(
+            [n + sum(pair) for n, pair in zip(self.x.shape, self.widths)], self.x.dtype
+        )
         target, windows = self.view(padded), np.moveaxis(windows, self.kernel_axes, self.last)
         if self.stride == list(self.kernel):
             target[...] = windows
         elif len(self.kernel) == 1:
             for first in range(0, self.kernel[0], self.stride[0]):
-                target[..., first : first + self.stride[0]] += windows[..., first : first + self.stride[0]]
+                target[..., first : first + self.stride[0]] += windows[
+                    ..., first : first + self.stride[0]
+                ]
         else:
             for offset in np.ndindex(*self.kernel):
                 target[(..., *offset)] += windows[(..., *offset)]
@@ -146,7 +160,10 @@ def _fold(*geometry):
     case.against("torch", (lambda: fold) if w.planar else backward)
     if w.order == "columns" and w.axes[0] == 2 and w.x.dtype == "f4":
         options = {"pads": w.padding * 2, "strides": w.stride, "dilations": w.dilation}
-        case.against("ORT", lambda: session("Col2Im", [windows.reshape(batch)], [w.size, w.kernel], **options))
+        case.against(
+            "ORT",
+            lambda: session("Col2Im", [windows.reshape(batch)], [w.size, w.kernel], **options),
+        )
     return case
 
 
@@ -163,15 +180,30 @@ def _geometries(build):
             yield f"{text(geometry[0])} {name} {order}", partial(build, *geometry, order)
     yield "16x160000 k400 s160", partial(build, (16, 160_000), (400,), 0, 160, 1, "windows")
     for order in ("windows", "columns", "patches"):
-        yield f"8x56x56x64 NHWC k3 p1 {order}", partial(build, (8, 56, 56, 64), (3, 3), 1, 1, 1, order, (1, 2))
-    yield "8x224x224x3 NHWC k7 s2 p3 patches", partial(build, (8, 224, 224, 3), (7, 7), 3, 2, 1, "patches", (1, 2))
-    yield "1x1x1024x1024 k3 p1 windows", partial(build, (1, 1, 1024, 1024), (3, 3), 1, 1, 1, "windows")
-    yield "8x64x56x56 float16 k3 p1 windows", partial(build, (8, 64, 56, 56), (3, 3), 1, 1, 1, "windows", None, "f2")
+        yield (
+            f"8x56x56x64 NHWC k3 p1 {order}",
+            partial(build, (8, 56, 56, 64), (3, 3), 1, 1, 1, order, (1, 2)),
+        )
+    yield (
+        "8x224x224x3 NHWC k7 s2 p3 patches",
+        partial(build, (8, 224, 224, 3), (7, 7), 3, 2, 1, "patches", (1, 2)),
+    )
+    yield (
+        "1x1x1024x1024 k3 p1 windows",
+        partial(build, (1, 1, 1024, 1024), (3, 3), 1, 1, 1, "windows"),
+    )
+    yield (
+        "8x64x56x56 float16 k3 p1 windows",
+        partial(build, (8, 64, 56, 56), (3, 3), 1, 1, 1, "windows", None, "f2"),
+    )
 
 
 def window():
     yield from _geometries(_window)
-    yield "8x64x56x56 uint8 k3 p1 windows", partial(_window, (8, 64, 56, 56), (3, 3), 1, 1, 1, "windows", None, "u1")
+    yield (
+        "8x64x56x56 uint8 k3 p1 windows",
+        partial(_window, (8, 64, 56, 56), (3, 3), 1, 1, 1, "windows", None, "u1"),
+    )
 
 
 def fold():
@@ -225,7 +257,9 @@ def _reconstruct():
     case = Case(partial(_stitched, x.shape, (0, 1), None, patches, origins), patches.nbytes)
     return case.against(
         "sklearn",
-        lambda: partial(sklearn.feature_extraction.image.reconstruct_from_patches_2d, patches, x.shape),
+        lambda: partial(
+            sklearn.feature_extraction.image.reconstruct_from_patches_2d, patches, x.shape
+        ),
     )
 
 

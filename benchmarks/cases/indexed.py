@@ -28,7 +28,9 @@ def _indices(length, count, spread="uniform"):
 
 def _gather(shape, count, axis):
     x, indices = random(shape), _indices(shape[axis], count)
-    case = Case(partial(fo.gather, x, indices, axis), x.nbytes // shape[axis] * count + indices.nbytes)
+    case = Case(
+        partial(fo.gather, x, indices, axis), x.nbytes // shape[axis] * count + indices.nbytes
+    )
     case.against("NumPy", lambda: partial(np.take, x, indices, axis))
     case.against("torch", lambda: partial(torch.index_select, tensor(x), axis, tensor(indices)))
     return case.against("ORT", lambda: session("Gather", [x, indices], axis=axis))
@@ -83,7 +85,8 @@ def _scatter(shape, count, axis, spread):
     case.against("torch: index_add_", lambda: partial(t.index_add_, axis, i, v))
     lined_up = [-1 if k == axis else 1 for k in range(len(shape))]
     return case.against(
-        "torch: scatter_add_", lambda: partial(t.scatter_add_, axis, i.view(lined_up).expand_as(v), v)
+        "torch: scatter_add_",
+        lambda: partial(t.scatter_add_, axis, i.view(lined_up).expand_as(v), v),
     )
 
 

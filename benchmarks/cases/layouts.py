@@ -21,7 +21,9 @@ def _to_numpy_blocks(x, tag, dtype):
     """NumPy's best idiom for a reorder from nchw: pad, split the axes, permute, copy."""
     n, c, h, w = x.shape
     if tag == "OIhw16i16o":
-        return np.ascontiguousarray(x.reshape(n // 16, 16, -1, 16, h, w).transpose(0, 2, 4, 5, 3, 1))
+        return np.ascontiguousarray(
+            x.reshape(n // 16, 16, -1, 16, h, w).transpose(0, 2, 4, 5, 3, 1)
+        )
     if tag == "OIhw4i16o4i":
         split = x.reshape(n // 16, 16, -1, 4, 4, h, w).transpose(0, 2, 5, 6, 3, 1, 4)
         return np.rint(split).astype(dtype, order="C")
@@ -58,7 +60,10 @@ def reorder():
             yield f"{text(shape)} {of} to {to}", partial(_reorder, shape, of, to)
     weights = (512, 512, 3, 3)
     yield f"{text(weights)} to OIhw16i16o", partial(_reorder, weights, "nchw", "OIhw16i16o")
-    yield f"{text(weights)} to int8 OIhw4i16o4i", partial(_reorder, weights, "nchw", "OIhw4i16o4i", "i1")
+    yield (
+        f"{text(weights)} to int8 OIhw4i16o4i",
+        partial(_reorder, weights, "nchw", "OIhw4i16o4i", "i1"),
+    )
 
 
 def _transpose(shape, axes, dtype="float32"):
@@ -84,7 +89,9 @@ def _normalise(shape, dtype="float32"):
     images = random(shape, "uint8")
     mean, scale = np.float32([123.7, 116.3, 103.5]), np.float32(1 / 58)
     shift = (-mean * scale)[:, None, None]
-    ours = partial(fo.transpose, images[..., ::-1], (0, 3, 1, 2), scale=scale, shift=shift, dtype=dtype)
+    ours = partial(
+        fo.transpose, images[..., ::-1], (0, 3, 1, 2), scale=scale, shift=shift, dtype=dtype
+    )
 
     def numpy():
         planes = images[..., ::-1].transpose(0, 3, 1, 2).astype("f4", order="C")
@@ -126,7 +133,9 @@ def _to_pixels():
         return np.rint(planes * 255).clip(0, 255).transpose(1, 2, 0).astype("u1", order="C")
 
     case = Case(ours, planes.nbytes).against("NumPy", lambda: numpy)
-    return case.against("OpenCV", lambda: lambda: cv2.convertScaleAbs(cv2.merge(list(planes)), alpha=255))
+    return case.against(
+        "OpenCV", lambda: lambda: cv2.convertScaleAbs(cv2.merge(list(planes)), alpha=255)
+    )
 
 
 def transpose():
@@ -156,7 +165,10 @@ def convert():
         (4, "RGBA to RGB", lambda x: x[..., :3]),
         (3, "pixels transposed", lambda x: x.transpose(1, 0, 2)),
     ]:
-        yield f"1080p {description}", partial(_view, (1080, 1920, channels), "uint8", description, make)
+        yield (
+            f"1080p {description}",
+            partial(_view, (1080, 1920, channels), "uint8", description, make),
+        )
     for of, to in [("float32", "float16"), ("float16", "float32")]:
         yield f"{text(IMAGES[1])} {of} to {to}", partial(_convert, IMAGES[1], of, to)
 
@@ -187,7 +199,9 @@ def _sum_in_place(shape):
     case = Case(partial(fo.add_n, arrays, out=arrays[0]), 4 * arrays[0].nbytes)
     case.reset = partial(arrays[0].fill, 1)
     case.against("NumPy", lambda: partial(functools.reduce, operator.iadd, arrays))
-    case.against("torch", lambda: partial(functools.reduce, operator.iadd, [tensor(x) for x in arrays]))
+    case.against(
+        "torch", lambda: partial(functools.reduce, operator.iadd, [tensor(x) for x in arrays])
+    )
     sources = [(x, "abcd") for x in arrays]
     return case.against("oneDNN", lambda: onednn.add_n(shape, sources, sources[0]))
 

@@ -7,7 +7,6 @@ from numpy.exceptions import AxisError
 from fastops._core.typing import Shape
 
 LARGEST = 1 << 60  # for a coordinate, so that the kernels can add a few without overflow
-MAX_AXES = 64
 
 
 def one_axis(axis: Any, ndim: int, name: str = "axis") -> int:

@@ -12,7 +12,6 @@ from fastops._core.arguments import bounded
 from fastops._core.arrays import as_array
 from fastops._core.checks import integers
 from fastops._core.layout import Arrangement, Layout, place
-from fastops._runtime.memory import empty
 
 if TYPE_CHECKING:
     from types import EllipsisType
@@ -108,7 +107,9 @@ class BlockedArray:
                 raise IndexError(
                     f"axis {axis} is blocked in {self._layout.tag!r}, so it cannot be sliced"
                 )
-        index = [parts[a] if arrangement.block_of(a) == 1 else slice(None) for a in arrangement.order]
+        index = [
+            parts[a] if arrangement.block_of(a) == 1 else slice(None) for a in arrangement.order
+        ]
         return BlockedArray(self._data[tuple(index)], self._layout, tuple(map(len, kept)))
 
     def __reduce__(self) -> tuple[type, tuple[Array, str, Shape]]:

@@ -1,6 +1,7 @@
 """Border modes and fill values, as pads, windows and patches take them."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,14 @@ from fastops._kernels.fold import Fold
 
 # The values are those of _kernels/border.pxd.
 MODES = {
-    "constant": 0, "edge": 1, "reflect": 2, "symmetric": 3, "wrap": 4, "replicate": 1, "circular": 4,
-}  # fmt: skip
+    "constant": 0,
+    "edge": 1,
+    "reflect": 2,
+    "symmetric": 3,
+    "wrap": 4,
+    "replicate": 1,
+    "circular": 4,
+}
 CONSTANT = MODES["constant"]
 
 
@@ -50,7 +57,7 @@ def window_fill(value: Any, dtype: DType, mode: int) -> Array:
     return fill(value, dtype, "constant_values")
 
 
-def plan_fold(axes: list[Shape], dtype: DType, mode: int) -> Fold:
+def plan_fold(axes: Sequence[Shape], dtype: DType, mode: int) -> Fold:
     """Plan the adjoint of the border rule; a complex number is one more axis, of two."""
     number = dtypes.addable(dtype, "the array")
     if number.is_complex:

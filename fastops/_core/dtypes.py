@@ -13,8 +13,8 @@ _KINDS = {name: kind for kind, name in enumerate(_NAMES.split())}
 BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64 = _KINDS.values()
 _KINDS |= {"complex64": F32, "complex128": F64}
 
-FLOAT32, FLOAT64, INTP = np.dtype("f4"), np.dtype("f8"), np.dtype(np.intp)
-FLOATS = {F32: FLOAT32, F64: FLOAT64}
+INTP: DType = np.dtype(np.intp)
+FLOATS: dict[int, DType] = {F32: np.dtype("f4"), F64: np.dtype("f8")}
 
 
 class Number(NamedTuple):

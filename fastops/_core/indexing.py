@@ -9,7 +9,7 @@ from fastops._core.arguments import one_axis
 from fastops._core.arrays import as_array
 from fastops._core.caching import cached
 from fastops._core.typing import Array, Shape
-from fastops._kernels import lookup
+from fastops._kernels import scan
 
 MODES = {"raise": 0, "wrap": 1, "clip": 2}  # as in _kernels/table.pxd
 RAISE = MODES["raise"]
@@ -27,7 +27,9 @@ def as_indices(indices: Any, name: str) -> tuple[Array, int]:
 
 
 @cached
-def gathered_shape(shape: Shape, index_shape: Shape, axis: Any, batch_dims: Any) -> tuple[Shape, int]:
+def gathered_shape(
+    shape: Shape, index_shape: Shape, axis: Any, batch_dims: Any
+) -> tuple[Shape, int]:
     """Return the shape of a gather, and its axis counted from the front."""
     axis = one_axis(axis, len(shape))
     if type(batch_dims) is not int:
@@ -60,7 +62,7 @@ def check(indices: Array, kind: int, axis: int, length: int, mode: int, used: bo
 
     `used`: the result is not empty, so even wrapped or clipped indices need a row.
     """
-    valid, findings = lookup.survey(indices, kind, length)
+    valid, findings = scan.survey(indices, kind, length)
     if not valid and (mode == RAISE or (used and not length)):
         refuse(indices, axis, length)
     return findings

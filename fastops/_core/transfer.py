@@ -55,7 +55,10 @@ def write(
     """
     if not target.nbytes:
         return None
-    forms: tuple[Form, ...] = ((to, target.strides, target.dtype), (of, source.strides, source.dtype))
+    forms: tuple[Form, ...] = (
+        (to, target.strides, target.dtype),
+        (of, source.strides, source.dtype),
+    )
     operation, compute = "move", 0
     if factors:
         for factor in factors:

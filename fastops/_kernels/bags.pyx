@@ -8,7 +8,7 @@ cimport numpy as cnp
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-from fastops._kernels.table cimport RAISE, Sum, far_bytes, knob, leaves
+from fastops._kernels.table cimport RAISE, Sum, far_bytes, leaves
 from fastops._kernels.vector cimport (
     I64, LINE, ceil_div, idx, magnitude, prefetch, size_of, sum_kind,
 )
@@ -74,10 +74,12 @@ cdef void _sum_columns(Bags* job, Span bags, idx first, idx items) noexcept nogi
         dst = job.result + (job.places[bag] if job.places else bag) * job.result_stride + column
         terms.partial = NULL
         if job.places:
-            prefetch(job.result + job.places[min(bag + 8, job.bags - 1)] * job.result_stride + column)
+            prefetch(
+                job.result + job.places[min(bag + 8, job.bags - 1)] * job.result_stride + column
+            )
             leaves.cast(<char*>partial, sum_kind(job.kind), dst, job.kind, items, 0)
             terms.partial = <char*>partial
-        terms.ahead = (knob[0] or GROUP) if job.far else 0
+        terms.ahead = GROUP if job.far else 0
         while True:
             if at < end and not listing.begin <= at < listing.end:
                 _list_rows(job, &listing, at, column)
@@ -124,7 +126,10 @@ cdef int _launch(Bags* job) except -1:
     job.far = job.row_count * magnitude(job.row_stride) > far_bytes
     return launch(
         _work, job,
-        Demand((job.index_count + job.bags) * max(row, LINE), 0, max(job.bags, row // (2 * LINE)), False),
+        Demand(
+            (job.index_count + job.bags) * max(row, LINE), 0, max(job.bags, row // (2 * LINE)),
+            False,
+        ),
     )
 
 
@@ -157,7 +162,9 @@ def gather_sum(
     return not job.failed
 
 
-cdef idx* _sort_positions(const idx* rows, idx* order, idx* spare, idx count, idx length) noexcept nogil:
+cdef idx* _sort_positions(
+    const idx* rows, idx* order, idx* spare, idx count, idx length
+) noexcept nogil:
     """Sort the positions by row, stably, a digit at a time; return the buffer that has them."""
     cdef idx starts[1 << DIGIT_BITS]
     cdef int bits = DIGIT_BITS if count > 256 else 5, shift = 0
@@ -210,7 +217,9 @@ def scatter_rounded(
                 with nogil:
                     leaves.resolve(rows, listed, index_kind, count, shape[axis], mode)
                     listed += count * size_of(index_kind)
-                    order = _sort_positions(rows, rows + count, rows + 2 * count, count, shape[axis])
+                    order = _sort_positions(
+                        rows, rows + count, rows + 2 * count, count, shape[axis]
+                    )
                     job.indices, job.bags = <const char*>order, 0
                     for i in range(count):
                         if not i or rows[order[i]] != places[job.bags - 1]:

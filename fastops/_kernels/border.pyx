@@ -9,7 +9,6 @@ from libc.string cimport memcpy
 from fastops._kernels.grid cimport join_loops
 from fastops._kernels.mover cimport move_loops
 from fastops._kernels.shuffle cimport FILLED, TABLE_BYTES, plan_shuffle
-from fastops._kernels.table cimport knob, leaves
 from fastops._kernels.vector cimport LINE
 
 cdef enum:
@@ -87,7 +86,9 @@ cdef void _shuffle_cells(
         _shuffle_cells(job, dst + i * outer.dst, src + i * outer.src, loops, ndim - 1)
 
 
-cdef void _copy_region(Reading* job, int axis, char* dst, const char* src, bint flat) noexcept nogil:
+cdef void _copy_region(
+    Reading* job, int axis, char* dst, const char* src, bint flat
+) noexcept nogil:
     """Copy over the chosen runs of the outer axes and all of the axes up to `axis`.
 
     The source is one item if `flat`, or else the target itself, further back.
@@ -133,7 +134,9 @@ cdef void _read_span(
         at += run.count
 
 
-cdef void _read(Reading* job, int axis, char* dst, const char* src, const char* fill) noexcept nogil:
+cdef void _read(
+    Reading* job, int axis, char* dst, const char* src, const char* fill
+) noexcept nogil:
     cdef const Bordered* array = job.array
     cdef const Box* box = job.box
     cdef idx origin, extent, first, last

@@ -12,7 +12,7 @@ from fastops._kernels.border cimport Bordered, Box, plan_cell, plan_rows, read_b
 from fastops._kernels.grid cimport Grid, advance, block_items, blocks_in, dot, grow, seek
 from fastops._kernels.mover cimport STREAMED_ROW, move_bytes
 from fastops._kernels.shuffle cimport Shuffle
-from fastops._kernels.table cimport MAX_LOOPS, Hints, Loop, knob, stream_bytes
+from fastops._kernels.table cimport MAX_LOOPS, Hints, Loop, stream_bytes
 from fastops._kernels.vector cimport LINE, idx, prefetch
 from fastops._runtime.team cimport Demand, Span, launch, share
 
@@ -85,10 +85,10 @@ cdef class Boxes:
         self.array.ndim = self.grid.ndim = n
         self.grid.grain = max(1, LINE // item)
         cdef bint staging = (
-            2 * self.box_bytes > stream_bytes and not self.columns and n > 1 and not knob[10]
-            and self.grid.count[0] * item * (self.grid.count[1] if first_whole else 1) < STREAMED_ROW
+            2 * self.box_bytes > stream_bytes and not self.columns and n > 1
+            and self.stride[min(1 + first_whole, n - 1)] < STREAMED_ROW
         )
-        cdef idx budget = max(1, (knob[0] or (STAGED_BYTES if staging else BLOCK_BYTES)) // item)
+        cdef idx budget = max(1, ((STAGED_BYTES if staging else BLOCK_BYTES)) // item)
         grow(&self.grid, self.stride, max(1, 2 * LINE // item), budget)
         grow(&self.grid, self.array.stride, max(1, LINE // item), budget)
         grow(&self.grid, self.stride, budget, budget)
@@ -113,7 +113,9 @@ cdef class Boxes:
                 uncut += 1
             self.rows = plan_rows(&self.array, &box, uncut)
 
-    def run(self, cnp.ndarray target, cnp.ndarray source, cnp.ndarray fills, cnp.ndarray origins=None):
+    def run(
+        self, cnp.ndarray target, cnp.ndarray source, cnp.ndarray fills, cnp.ndarray origins=None
+    ):
         """Write `target`. `fills` is one item, or two per axis; `origins` is dense intp."""
         cdef idx boxes = 1 if origins is None else cnp.PyArray_DIM(origins, 0)
         cdef idx traffic = 2 * boxes * self.box_bytes
@@ -145,7 +147,9 @@ cdef class Boxes:
             hints.src_ahead = 8 * self.cells.cells * repeat.src
             hints.dst_ahead = 0 if hints.stream else 8 * self.cells.cells * repeat.dst
         repeat_fill(fill, call.fills, self.array.item)
-        repeat.count = (repeat.count if span.end == call.units else span.end * self.cells.cells) - first
+        repeat.count = (
+            (repeat.count if span.end == call.units else span.end * self.cells.cells) - first
+        )
         loops[0], loops[1] = repeat, Loop(1, 0, 0)
         self.cells.run(dst, call.source + first * repeat.src, loops, fill, &hints)
 
@@ -153,6 +157,7 @@ cdef class Boxes:
         cdef int ndim = self.grid.ndim, axis
         cdef idx number = span.begin // self.blocks, block = span.begin % self.blocks, _unit
         cdef idx start[MAX_LOOPS]
+        cdef const char* upcoming
         cdef idx at, to
         cdef Hints hints = Hints(call.stream, 0, 0)
         cdef Box box
@@ -168,17 +173,21 @@ cdef class Boxes:
             at, to = dot(start, self.array.stride, ndim), dot(start, self.stride, ndim)
             advance(&self.grid, start)
             if call.far:
-                hints.src_ahead = 0 if knob[4] else dot(start, self.array.stride, ndim) - at
-                hints.dst_ahead = 0 if knob[6] else dot(start, self.stride, ndim) - to
+                hints.src_ahead = dot(start, self.array.stride, ndim) - at
+                hints.dst_ahead = dot(start, self.stride, ndim) - to
             if self.stage_bytes:
                 at = self.array.item
                 for axis in range(ndim):
                     at *= box.extent[axis]
                 prefetch(call.target + to + at - 1)
-                read_box(scratch, call.source, &self.array, &box, Hints(False, hints.src_ahead, 0))
-                move_bytes(call.target + to, scratch, at, True)
+                read_box(scratch, call.source, &self.array, &box, Hints(False, 0, 0))
+                upcoming = call.source + dot(start, self.array.stride, ndim)
+                move_bytes(call.target + to, scratch, at, True, upcoming)
             else:
-                read_box(call.target + number * self.box_stride + to, call.source, &self.array, &box, hints)
+                read_box(
+                    call.target + number * self.box_stride + to, call.source, &self.array, &box,
+                    hints,
+                )
             block += 1
             if block == self.blocks:
                 number, block = number + 1, 0

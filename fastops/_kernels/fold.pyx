@@ -18,7 +18,7 @@ cimport numpy as cnp
 from fastops._kernels.border cimport CONSTANT, Run, border_run
 from fastops._kernels.grid cimport Grid, advance, block_items, blocks_in, dot, seek
 from fastops._kernels.mover cimport Mover, add_loops, clear_bytes, move_loops, plan_mover
-from fastops._kernels.table cimport MAX_LOOPS, NEAREST, Hints, Loop, knob, leaves, stream_bytes
+from fastops._kernels.table cimport MAX_LOOPS, NEAREST, Hints, Loop, leaves, stream_bytes
 from fastops._kernels.vector cimport LINE, ceil_div, idx, round_up, size_of, sum_kind
 from fastops._runtime.team cimport Demand, Span, launch, share
 
@@ -27,6 +27,7 @@ cnp.import_array()
 cdef enum:
     BLOCK_BYTES = 32768  # the sums stay in L1 while the windows stream past
     STAGE_BYTES = 262144  # half of a small L2
+    AHEAD = 6144  # bytes of windows to prefetch
     LONG_ROW = 48  # bytes from which adding rows in place beats a transposition
 
 ctypedef struct Axis:
@@ -189,8 +190,8 @@ cdef class Fold:
 
     cdef bint _choose_block(self, bint staging) noexcept:
         """Grow the block from the inside out; tell whether staging it pays."""
-        cdef idx budget = (knob[0] or BLOCK_BYTES) // size_of(sum_kind(self.kind)), wanted
-        cdef double stage_budget = knob[1] or STAGE_BYTES
+        cdef idx budget = BLOCK_BYTES // size_of(sum_kind(self.kind)), wanted
+        cdef double stage_budget = STAGE_BYTES
         cdef int k
         for k in range(self.grid.ndim):
             self.grid.extent[k] = 1
@@ -204,7 +205,9 @@ cdef class Fold:
         for k in range(self.grid.ndim):
             wanted = budget // (block_items(&self.grid) // self.grid.extent[k])
             if staging:
-                wanted = min(wanted, <idx>(self.grid.extent[k] * stage_budget / self._stage_bytes()))
+                wanted = min(
+                    wanted, <idx>(self.grid.extent[k] * stage_budget / self._stage_bytes())
+                )
             if wanted > self.grid.extent[k]:
                 self.grid.extent[k] = ceil_div(
                     self.grid.count[k], ceil_div(self.grid.count[k], wanted + wanted // 4)
@@ -274,13 +277,18 @@ cdef class Fold:
         cdef const Region* region = block.regions + k
         cdef idx index = region.index + region.step * (coordinate - region.begin)
         if k == self.inner and self.phases > 1:
-            return index % self.phases * self.phase_bytes + index // self.phases * self.axes[k].sum_bytes
+            return (
+                index % self.phases * self.phase_bytes
+                + index // self.phases * self.axes[k].sum_bytes
+            )
         return index * self.axes[k].sum_bytes
 
     cdef void _add(self, Block* block, int k, char* sums, const char* windows) noexcept nogil:
         """Add the chosen regions' windows, choosing a kernel offset or position on axis `k`."""
+        cdef idx ahead
         if k < 0:
-            add_loops(sums, windows, self.kind, block.loops, 2 * self.grid.ndim)
+            ahead = AHEAD if self.traffic > stream_bytes // 2 and not block.staged else 0
+            add_loops(sums, windows, self.kind, block.loops, 2 * self.grid.ndim, ahead)
             return
         cdef const Axis* axis = self.axes + k
         cdef Region region = block.regions[k]
@@ -323,7 +331,9 @@ cdef class Fold:
                 )
             position -= run
 
-    cdef void _add_regions(self, Block* block, int k, bint staged, bint flat, bint inside) noexcept nogil:
+    cdef void _add_regions(
+        self, Block* block, int k, bint staged, bint flat, bint inside
+    ) noexcept nogil:
         """Choose each run of axis `k` that maps into the block."""
         if k < 0:
             if inside and self.copies:
@@ -349,7 +359,8 @@ cdef class Fold:
                 span = Span(0, run.count if low <= run.index < high else 0)
             if span.begin < span.end:
                 block.regions[k] = Region(
-                    at + span.begin, at + span.end, run.index + run.step * span.begin - low, run.step
+                    at + span.begin, at + span.end, run.index + run.step * span.begin - low,
+                    run.step,
                 )
                 positions = _touching(axis, at + span.begin, at + span.end)
                 self._add_regions(
@@ -425,7 +436,9 @@ cdef class Fold:
                     self.interleave.run(spare, sums, &none)
                     sums, spare = spare, sums
                 if wide != item:
-                    leaves.cast(spare, self.kind, sums, sum_kind(self.kind), self.sum_bytes // wide, NEAREST)
+                    leaves.cast(
+                        spare, self.kind, sums, sum_kind(self.kind), self.sum_bytes // wide, NEAREST
+                    )
                     sums = spare
                 for k in range(ndim):
                     loops[k].src = self.dense[k] * item

@@ -99,7 +99,9 @@ cdef inline void grow(Grid* grid, const idx* stride, idx run, idx budget) noexce
         others = block_items(grid) // grid.extent[loop]
         wanted = min(ceil_div(run, have), budget // others)
         if wanted > grid.extent[loop]:
-            grid.extent[loop] = max(grid.extent[loop], even_cut(grid.count[loop], wanted, grid.grain))
+            grid.extent[loop] = max(
+                grid.extent[loop], even_cut(grid.count[loop], wanted, grid.grain)
+            )
         have *= grid.count[loop]
         if have >= run or grid.extent[loop] < grid.count[loop]:
             return

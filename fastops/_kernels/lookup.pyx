@@ -12,10 +12,10 @@ narrow tables gives each thread its own rows, so that every row is added to in i
 cimport numpy as cnp
 from libc.string cimport memcpy
 
-from fastops._kernels.grid cimport Grid, advance, dot, seek
-from fastops._kernels.mover cimport add_loops, clear_bytes, move_loops
+from fastops._kernels.grid cimport Grid, dot, seek
+from fastops._kernels.mover cimport add_loops, move_loops
 from fastops._kernels.table cimport (
-    DESCENDS, MAX_LOOPS, NEGATIVE, OUTSIDE, Hints, Lookup, Loop, Owner, far_bytes, knob, leaves,
+    MAX_LOOPS, NEGATIVE, OUTSIDE, Hints, Lookup, Loop, Owner, far_bytes, leaves,
     owns, stream_bytes,
 )
 from fastops._kernels.vector cimport (
@@ -60,17 +60,10 @@ ctypedef struct Job:
     bint by_owner
     bint ascending  # so equal indices are neighbours
 
-ctypedef struct Range:
-    const char* indices
-    int kind
-    idx count
-    idx length
-    bint negative
-    bint outside
-    bint descends
 
-
-cdef void _pick_strided(const Job* job, char* rows, char* listed, const Lookup* lookup) noexcept nogil:
+cdef void _pick_strided(
+    const Job* job, char* rows, char* listed, const Lookup* lookup
+) noexcept nogil:
     """Make one strided copy, or add, for each resolved index: over its rows in all the tables."""
     cdef const idx* chosen = <const idx*>lookup.indices
     cdef Loop loops[MAX_LOOPS + 1]
@@ -87,7 +80,7 @@ cdef void _pick_strided(const Job* job, char* rows, char* listed, const Lookup* 
         if job.kind == GATHER:
             move_loops(entry, row, job.item, loops, job.inner_ndim + 1, hints)
         else:
-            add_loops(row, entry, job.kind, loops, job.inner_ndim + 1)
+            add_loops(row, entry, job.kind, loops, job.inner_ndim + 1, 0)
 
 
 cdef inline idx _pick(Job* job, char* rows, char* listed, Lookup* lookup) noexcept nogil:
@@ -115,7 +108,9 @@ cdef void _visit(
     if across:
         chunk, group = ACROSS_CHUNK, tables
     elif job.strided:  # The passes of the indices over a group find it in L1.
-        group = 1 if step else max(1, 8192 // max(magnitude(job.table_stride[0]), job.list_stride[0], 1))
+        group = 1 if step else max(
+            1, 8192 // max(magnitude(job.table_stride[0]), job.list_stride[0], 1)
+        )
     elif step:
         group = max(1, CHUNK // count) if step == count * size and not owner else 1
     elif count <= chunk:
@@ -195,7 +190,9 @@ cdef void _work(void* context, idx part, idx parts, char* scratch) noexcept nogi
     # How the work would fall each way, with a handicap for the ways that lose locality.
     cdef double by_table = _slowest(job.table_count, parts)
     cdef double by_column = 1.2 * _slowest(columns, parts)
-    cdef double by_index = 1.1 * _slowest(lookup.count, parts) if job.kind == GATHER or job.ascending else 2
+    cdef double by_index = (
+        1.1 * _slowest(lookup.count, parts) if job.kind == GATHER or job.ascending else 2
+    )
     if not job.strided and job.list_stride[0] < lookup.list_stride and job.grid.count[0] > 1:
         by_table *= 1.5
     if job.by_owner:
@@ -207,7 +204,9 @@ cdef void _work(void* context, idx part, idx parts, char* scratch) noexcept nogi
         begin = span.begin * COLUMN_BYTES
         rows += begin
         listed += begin * job.list_row // lookup.row_bytes
-        lookup.row_bytes = (lookup.row_bytes if span.end == columns else span.end * COLUMN_BYTES) - begin
+        lookup.row_bytes = (
+            (lookup.row_bytes if span.end == columns else span.end * COLUMN_BYTES) - begin
+        )
         if span.begin == span.end:
             return
     elif job.by_owner:
@@ -312,9 +311,9 @@ cdef void _describe(
     lookup.ahead = lookup.sweep = 0
     # Out-of-order execution hides the L3's latency from narrow rows, but not the memory's.
     if table_bytes > (far_bytes if row >= LINE else stream_bytes // (4 if kind == GATHER else 2)):
-        lookup.ahead = knob[0] or min(max(PREFETCH_BYTES // max(row, LINE), 8), 192)
+        lookup.ahead = min(max(PREFETCH_BYTES // max(row, LINE), 8), 192)
     elif job.table_count * table_bytes > far_bytes and 1024 <= table_bytes <= LINE * count:
-        lookup.sweep = 0 if knob[4] else ceil_div(table_bytes, count)
+        lookup.sweep = ceil_div(table_bytes, count)
 
 
 cdef idx _traffic(const Job* job) noexcept:
@@ -337,7 +336,7 @@ def gather(
     cdef Job job
     _describe(&job, x, result, indices, index_kind, axis, batch_dims, mode, GATHER, False)
     cdef idx row = job.lookup.row_bytes
-    job.lookup.stream = 2 * cnp.PyArray_NBYTES(result) > stream_bytes and not knob[6] and (
+    job.lookup.stream = 2 * cnp.PyArray_NBYTES(result) > stream_bytes and (
         row >= 2048 or (row == job.lookup.list_stride and (<idx>job.list | row) % 16 == 0)
     ) and (row >= 2048 or row % LINE or <idx>job.list % LINE == 0)
     cdef idx units = max(job.table_count, job.lookup.count, row // COLUMN_BYTES)
@@ -378,41 +377,3 @@ def scatter(
     elif owners > units and job.lookup.count >= 4 * SAMPLES and _spread(&job):
         job.by_owner, units = True, owners
     launch(_work, &job, Demand(traffic, _scratch(&job), units, True))
-
-
-cdef void _survey(void* context, idx part, idx parts, char* scratch) noexcept nogil:
-    cdef Range* job = <Range*>context
-    cdef Span span = share(job.count, part, parts)
-    cdef idx first = max(span.begin - 1, 0)
-    cdef int found = leaves.survey(
-        job.indices + first * size_of(job.kind), job.kind, span.end - first, job.length
-    )
-    if found & NEGATIVE:
-        job.negative = True
-    if found & OUTSIDE:
-        job.outside = True
-    if found & DESCENDS:
-        job.descends = True
-
-
-def survey(cnp.ndarray indices, int index_kind, idx length):
-    """Tell whether all indices lie in [-length, length), and what else `scatter` should know."""
-    cdef Range job = Range(
-        cnp.PyArray_BYTES(indices), index_kind, cnp.PyArray_SIZE(indices), length, 0, 0, 0
-    )
-    if job.count:
-        launch(_survey, &job, Demand(cnp.PyArray_NBYTES(indices), 0, job.count, False))
-    return not job.outside, NEGATIVE * job.negative + OUTSIDE * job.outside + DESCENDS * job.descends
-
-
-cdef void _clear(void* context, idx part, idx parts, char* scratch) noexcept nogil:
-    cdef Range* job = <Range*>context
-    cdef Span span = share(job.count, part, parts)
-    if span.begin < span.end:
-        clear_bytes(<char*>job.indices + span.begin, span.end - span.begin, job.count > stream_bytes)
-
-
-def clear(cnp.ndarray array):
-    """Zero a contiguous array."""
-    cdef Range job = Range(cnp.PyArray_BYTES(array), 0, cnp.PyArray_NBYTES(array), 0, 0, 0, 0)
-    launch(_clear, &job, Demand(job.count, 0, job.count, False))

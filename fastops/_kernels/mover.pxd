@@ -1,3 +1,5 @@
+cimport cython
+
 from fastops._kernels.shuffle cimport Shuffle
 from fastops._kernels.table cimport MAX_LOOPS, Hints, Loop, Tile
 from fastops._kernels.vector cimport idx
@@ -5,6 +7,7 @@ from fastops._kernels.vector cimport idx
 cdef enum:
     STREAMED_ROW = 2048  # bytes from which the part lines at a row's ends no longer matter
 
+@cython.final
 cdef class Mover:
     cdef int leaf
     cdef idx item
@@ -38,6 +41,10 @@ cdef Mover plan_mover(const Loop* loops, int ndim, idx item, idx total_bytes, bi
 cdef void move_loops(
     char* dst, const char* src, idx item, const Loop* loops, int ndim, Hints hints
 ) noexcept nogil
-cdef void add_loops(char* dst, const char* src, int kind, const Loop* loops, int ndim) noexcept nogil
-cdef void move_bytes(char* dst, const char* src, idx size, bint streaming) noexcept nogil
+cdef void add_loops(
+    char* dst, const char* src, int kind, const Loop* loops, int ndim, idx ahead
+) noexcept nogil
+cdef void move_bytes(
+    char* dst, const char* src, idx size, bint streaming, const char* upcoming
+) noexcept nogil
 cdef void clear_bytes(char* dst, idx size, bint streaming) noexcept nogil

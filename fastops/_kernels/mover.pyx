@@ -11,10 +11,12 @@ planes   for odd items such as RGB pixels: shuffle them apart, transpose, shuffl
 `move_loops` is the first of these without a plan, for boxes that differ from call to call.
 """
 
+cimport cython
+
 from fastops._kernels.grid cimport join_loops, sort_by_stride
 from fastops._kernels.shuffle cimport TABLE_BYTES, cells_per_pass, plan_shuffle
-from fastops._kernels.table cimport ANY_SOURCES, LONG_SOURCES, PACKED_SOURCES, knob, leaves
-from fastops._kernels.vector cimport LINE, ceil_div, magnitude, round_up
+from fastops._kernels.table cimport ANY_SOURCES, LONG_SOURCES, PACKED_SOURCES, leaves
+from fastops._kernels.vector cimport LINE, ceil_div, magnitude, round_up, size_of
 
 cdef enum:
     ITEMS
@@ -62,25 +64,41 @@ cdef void move_loops(
     _move_outer(dst, src, item, fused, ndim, &hints)
 
 
-cdef void _add_outer(char* dst, const char* src, int kind, const Loop* loops, int ndim) noexcept nogil:
+cdef void _add_outer(
+    char* dst, const char* src, int kind, const Loop* loops, int ndim, const Hints* hints
+) noexcept nogil:
     if ndim <= 3:
-        leaves.accumulate(dst, src, kind, loops)
+        leaves.accumulate(dst, src, kind, loops, hints)
         return
     cdef Loop outer = loops[ndim - 1]
     cdef idx i
     for i in range(outer.count):
-        _add_outer(dst + i * outer.dst, src + i * outer.src, kind, loops, ndim - 1)
+        _add_outer(dst + i * outer.dst, src + i * outer.src, kind, loops, ndim - 1, hints)
 
 
-cdef void add_loops(char* dst, const char* src, int kind, const Loop* loops, int ndim) noexcept nogil:
-    """Add items of `kind` to those of their sum's kind, in the order of the loops."""
+cdef void add_loops(
+    char* dst, const char* src, int kind, const Loop* loops, int ndim, idx ahead
+) noexcept nogil:
+    """Add items of `kind` to those of their sum's kind, in the order of the loops.
+
+    With `ahead`, prefetch the source about that many bytes of reading on.
+    """
     cdef Loop joined[MAX_LOOPS]
-    _add_outer(dst, src, kind, joined, join_loops(joined, loops, ndim))
+    cdef Hints hints
+    ndim = join_loops(joined, loops, ndim)
+    hints.src_ahead, hints.dst_ahead = ahead, 0
+    if ahead and joined[1].count > 1:
+        hints.src_ahead = ceil_div(ahead, joined[0].count * size_of(kind)) * joined[1].src
+    _add_outer(dst, src, kind, joined, ndim, &hints)
 
 
-cdef void move_bytes(char* dst, const char* src, idx size, bint streaming) noexcept nogil:
+cdef void move_bytes(
+    char* dst, const char* src, idx size, bint streaming, const char* upcoming
+) noexcept nogil:
+    """Copy from scratch. While it streams, it can prefetch as many bytes from `upcoming`."""
     cdef Loop loops[3]
     cdef Hints hints = Hints(streaming and (size >= 512 or (<idx>dst | size) % LINE == 0), 0, 0)
+    hints.src_ahead = upcoming - src if upcoming else 0
     loops[0] = loops[1] = loops[2] = Loop(1, 0, 0)
     leaves.move(dst, src, size, loops, &hints)
 
@@ -133,7 +151,9 @@ cdef Tile _choose_tile(
     cdef idx width = leaves.width, src_row = columns * item, dst_row = rows * item
     cdef int lanes = min(width // 16, 4 if dst_row >= 64 else 2 if dst_row >= 32 else 1)
     if src_row >= width and (dst_row >= width or (dst_adjacent and 16 * dst_row >= width * item)):
-        return Tile(item, LONG_SOURCES if width > 16 else ANY_SOURCES, lanes, rows, columns, NULL, NULL)
+        return Tile(
+            item, LONG_SOURCES if width > 16 else ANY_SOURCES, lanes, rows, columns, NULL, NULL
+        )
     if dst_row >= width and src_adjacent and 16 * src_row >= width * item:
         return Tile(item, PACKED_SOURCES, src_row // 16, rows, columns, NULL, NULL)
     return Tile(item, ANY_SOURCES, lanes, rows, columns, NULL, NULL)
@@ -143,14 +163,19 @@ cdef double _tile_cost(const Tile* tile) noexcept nogil:
     """Estimate the cycles a byte, with the overlap of ragged tiles."""
     cdef idx src_row = tile.columns * tile.item, dst_row = tile.rows * tile.item
     cdef idx read = 16, written = 16 * tile.lanes
-    cdef double rounds = 4 if tile.item == 1 else 3 if tile.item == 2 else 2 if tile.item == 4 else 1
+    cdef double rounds = (
+        4 if tile.item == 1 else 3 if tile.item == 2 else 2 if tile.item == 4 else 1
+    )
     cdef double cost = 1.0 / 16 + (0.5 + 0.3 * rounds) / written
     if tile.form != ANY_SOURCES:
         cost = (2 + 0.3 * rounds) / leaves.width
-        read, written = (leaves.width, written) if tile.form == LONG_SOURCES else (written, leaves.width)
+        read = leaves.width
+    if tile.form == PACKED_SOURCES:
+        read, written = written, read
     return cost * round_up(src_row, read) / src_row * round_up(dst_row, written) / dst_row
 
 
+@cython.final
 cdef class Mover:
     cdef double _plan_tile(self, double cost_to_beat) except -1:
         """Gather the loops that are contiguous in the target, and those in the source."""
@@ -352,7 +377,13 @@ cdef Mover plan_mover(const Loop* loops, int ndim, idx item, idx total_bytes, bi
     if ndim and total_bytes >= PLANNED_BYTES:
         ordered = mover.loops
         mover._plan_shuffle(ordered, ndim, mover._plan_tile(mover.cost))
-    if mover.leaf == ITEMS and in_planes and item in (3, 5, 6, 7) and ndim > 1 and total_bytes >= 16 * PLANNED_BYTES:
+    if (
+        mover.leaf == ITEMS
+        and in_planes
+        and item in (3, 5, 6, 7)
+        and ndim > 1
+        and total_bytes >= 16 * PLANNED_BYTES
+    ):
         mover._plan_planes(total_bytes)
     if mover.leaf == ITEMS:
         mover.lined &= item % 16 == 0 and (item % LINE == 0 or mover.loops[0].dst == item)

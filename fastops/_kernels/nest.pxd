@@ -1,3 +1,5 @@
+cimport cython
+
 from fastops._kernels.grid cimport Grid
 from fastops._kernels.mover cimport Mover
 from fastops._kernels.table cimport MAX_LOOPS
@@ -12,6 +14,7 @@ cdef enum:  # what a transfer does with its sources
     CLEAR  # ignores them and writes zeros
 
 # How one array lies in a nest.
+@cython.final
 cdef class Operand:
     cdef idx item
     cdef idx offset
@@ -20,6 +23,7 @@ cdef class Operand:
     cdef idx* rows  # where each row of a block starts, in the array or in scratch
     cdef object storage
 
+@cython.final
 cdef class Nest:
     cdef int operation
     cdef Grid grid
@@ -31,4 +35,4 @@ cdef class Nest:
     cdef idx row_count
     cdef bint per_item  # the factors vary along a row
 
-cdef list plan_nests(int operation, offsets, loops, items, idx sources)
+cdef list plan_nests(int operation, offsets, loops, items, idx sources, int leader)

@@ -8,9 +8,11 @@ A copy hands each block to one `Mover`. Arithmetic works on rows that are contig
 array, and an array that has no such rows goes through a dense block in scratch.
 """
 
+cimport cython
+
 from fastops._kernels.grid cimport block_items, blocks_in, grow, sort_by_stride
 from fastops._kernels.mover cimport plan_mover
-from fastops._kernels.table cimport Loop, knob, stream_bytes
+from fastops._kernels.table cimport Loop, stream_bytes
 from fastops._kernels.vector cimport LINE, magnitude
 
 cdef enum:
@@ -20,10 +22,12 @@ cdef enum:
     ROW_ITEMS = 64  # for shorter rows, a pass through scratch costs less than the calls
 
 
+@cython.final
 cdef class Operand:
     pass
 
 
+@cython.final
 cdef class Nest:
     def __repr__(self):
         grid = [(self.grid.count[i], self.grid.extent[i]) for i in range(self.grid.ndim)]
@@ -33,8 +37,8 @@ cdef class Nest:
         return f"<{self.blocks} blocks {grid}: {self.row_count}x{self.row_items}, {movers}>"
 
 
-cdef list _simplify(list offsets, loops):
-    """Drop single steps, run forwards through the target, and merge from the inside out."""
+cdef list _simplify(list offsets, loops, int leader):
+    """Drop single steps, run forwards through the target, sort as one array lies, and merge."""
     cdef list forward = [], merged = []
     cdef Py_ssize_t k
     for count, valid, strides in loops:
@@ -43,9 +47,9 @@ cdef list _simplify(list offsets, loops):
                 for k in range(len(offsets)):
                     offsets[k] += (count - 1) * strides[k]
                 strides = tuple([-stride for stride in strides])
-            forward.append((strides, count, valid))
+            forward.append((not strides[leader], abs(strides[leader]), strides, count, valid))
     forward.sort()
-    for strides, count, valid in forward:
+    for _, _, strides, count, valid in forward:
         if merged and valid == count:
             inner_count, inner_valid, inner = merged[len(merged) - 1]
             if inner_valid == inner_count and strides == tuple([s * inner_count for s in inner]):
@@ -74,15 +78,15 @@ cdef bint _choose_block(Nest nest, list loops, int arrays, idx widest, idx sourc
         budget, target_run = max(budget, 2 * MOVE_BYTES), 4 * LINE
     elif grid.count[0] * target.item < 8 * LINE:
         target_run = 4 * LINE
-    budget = max(1, (knob[0] or budget) // (widest if straight else 4 * widest))
+    budget = max(1, budget // (widest if straight else 4 * widest))
     for loop in range(grid.ndim - 1, -1, -1):
         nest.ragged |= loops[loop][0] != loops[loop][1]
         grid.extent[loop] = grid.count[loop] if nest.ragged else 1
     for operand in nest.operands[:arrays]:
         grow(grid, operand.stride, LINE // min(operand.item & -operand.item, LINE), budget)
-    grow(grid, target.stride, max(1, (knob[1] or target_run) // target.item), budget)
+    grow(grid, target.stride, max(1, target_run // target.item), budget)
     for operand in nest.operands[1:arrays]:
-        grow(grid, operand.stride, max(1, (knob[2] or source_run) // operand.item), budget)
+        grow(grid, operand.stride, max(1, source_run // operand.item), budget)
     grow(grid, target.stride, budget, budget)
     for operand in nest.operands[:arrays]:
         straight &= _contiguous_items(nest, operand, operand.item) == block_items(grid)
@@ -174,14 +178,19 @@ cdef void _order_blocks(Nest nest) noexcept:
             operand.stride[loop] = distance[order[loop]]
 
 
-cdef list plan_nests(int operation, offsets, loops, items, idx sources):
-    """Plan one piece of a transfer. `items` has each array's item size."""
+cdef list plan_nests(int operation, offsets, loops, items, idx sources, int leader):
+    """Plan one piece of a transfer. `items` has each array's item size.
+
+    Rows follow the target, or with `leader` 1 the first source, unless there are padding lanes.
+    """
     offsets = list(offsets)
+    if leader and any([valid < count for count, valid, _ in loops]):
+        leader = 0
     if any([not valid for _, valid, _ in loops]):
         loops = [(count, count, (strides[0], 0)) for count, _, strides in loops]
         loops.append((items[0], items[0], (1, 0)))
         operation, offsets, items = CLEAR, [offsets[0], 0], (1, 1)
-    cdef list simple = _simplify(offsets, loops), nests = [], operands = []
+    cdef list simple = _simplify(offsets, loops, leader), nests = [], operands = []
     cdef int arrays = len(items) if operation == SUM else 2, loop, k
     cdef Nest nest = Nest.__new__(Nest)
     cdef Operand operand, source
@@ -205,7 +214,7 @@ cdef list plan_nests(int operation, offsets, loops, items, idx sources):
         if whole < count:
             simple[loop] = (count - whole, count - whole, strides)
             rest = [offsets[k] + whole * strides[k] for k in range(len(items))]
-            nests += plan_nests(operation, rest, simple, items, sources)
+            nests += plan_nests(operation, rest, simple, items, sources, leader)
             simple[loop] = (whole, whole, strides)
             nest.grid.count[loop] = whole
     nest.blocks = blocks_in(&nest.grid)

@@ -8,6 +8,7 @@ between the lowest and the highest source byte, so nothing outside the array is 
 It pays when few windows feed a vector: narrow channels, small kernels, short padded rows.
 """
 
+cimport cython
 from libc.string cimport memset
 
 from fastops._kernels.table cimport Step, leaves
@@ -19,6 +20,7 @@ cdef double STORE_COST = 0.5
 cdef idx NO_SOURCE = <idx>1 << 62
 
 
+@cython.final
 cdef class Shuffle:
     cdef void run(
         self, char* dst, const char* src, const Loop* two, const char* fill, const Hints* hints
@@ -28,7 +30,9 @@ cdef class Shuffle:
         The leaf is quickest four passes at a time, so it gets the loop that suits that.
         """
         cdef idx count = two[0].count, last = count - self.cells, i
-        cdef Loop passes = Loop(count // self.cells, two[0].src * self.cells, two[0].dst * self.cells)
+        cdef Loop passes = Loop(
+            count // self.cells, two[0].src * self.cells, two[0].dst * self.cells
+        )
         cdef const Loop* inner = &passes
         cdef const Loop* outer = two + 1
         cdef Hints plain
@@ -39,7 +43,8 @@ cdef class Shuffle:
         if passes.count * self.cells < count:
             plain.stream, plain.src_ahead, plain.dst_ahead = False, 0, 0
             self.leaf(
-                dst + last * two[0].dst, src + last * two[0].src, &self.program, two + 1, fill, &plain
+                dst + last * two[0].dst, src + last * two[0].src, &self.program, two + 1, fill,
+                &plain,
             )
 
 

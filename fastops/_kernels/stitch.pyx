@@ -5,13 +5,14 @@ Each thread owns a band of the canvas, and adds its part of every patch in order
 
 cimport numpy as cnp
 
-from fastops._kernels.table cimport MAX_LOOPS, NEAREST, Loop, leaves
+from fastops._kernels.table cimport MAX_LOOPS, NEAREST, Hints, Loop, far_bytes, leaves
 from fastops._kernels.vector cimport ceil_div, idx, size_of
 from fastops._runtime.team cimport Demand, Span, launch, share
 
 cnp.import_array()
 
 cdef enum:
+    AHEAD = 3072  # bytes of rows to prefetch
     STAGE = 2048  # items converted at a time, when patches and canvas differ in type
 
 ctypedef struct Axis:
@@ -34,6 +35,7 @@ ctypedef struct Job:
     int columns
     int ndim
     Axis axes[MAX_LOOPS]  # innermost first
+    bint far
     int cut  # the axis that the bands divide
     Span covered  # of that axis
 
@@ -72,12 +74,14 @@ cdef inline void _add(
     cdef Loop loops[3]
     loops[0] = Loop(items, size_of(job.kind), size_of(job.kind))
     loops[1], loops[2] = Loop(rows.extent, rows.patch, rows.canvas), Loop(1, 0, 0)
+    cdef idx ahead = ceil_div(AHEAD, items * size_of(job.kind)) if job.far else 0
+    cdef Hints hints = Hints(False, ahead * rows.patch or ahead, ahead * rows.canvas)
     if job.weights:
-        leaves.blend(dst, src, weights, rows.weight, job.kind, loops)
+        leaves.blend(dst, src, weights, rows.weight, job.kind, loops, &hints)
         return
     if items == 1:
         loops[0], loops[1] = loops[1], loops[2]
-    leaves.accumulate(dst, src, job.kind, loops)
+    leaves.accumulate(dst, src, job.kind, loops, &hints)
 
 
 cdef void _add_box(
@@ -179,6 +183,7 @@ def add(
     if weights is not None:
         job.weights = cnp.PyArray_BYTES(weights)
     job.origins, job.columns = <const idx*>cnp.PyArray_DATA(origins), cnp.PyArray_DIM(origins, 1)
+    job.far = cnp.PyArray_NBYTES(canvas) > 4 * far_bytes
     job.ndim, job.covered = cnp.PyArray_NDIM(canvas), Span(0, -1)
     for axis in range(job.ndim):
         k = job.ndim - 1 - axis

@@ -89,6 +89,7 @@ ctypedef struct Affine:
     const char* scale
     const char* shift
     bint per_item
+    bint divides  # x / scale instead, and 0 where the scale is 0
 
 cdef enum:  # how a cast treats values that its target cannot hold
     NEAREST  # round to nearest even, and saturate
@@ -109,10 +110,11 @@ ctypedef struct Leaves:
     void (*cast)(char*, int, const char*, int, idx, int) noexcept nogil
     void (*swap_bytes)(char*, const char*, idx, int) noexcept nogil
     void (*affine)(char*, const char*, idx, const Affine*, bint) noexcept nogil
-    void (*divide)(char*, const char*, idx, const Affine*) noexcept nogil
     void (*sum)(char*, const Sum*) noexcept nogil
-    void (*accumulate)(char*, const char*, int, const Loop*) noexcept nogil
-    void (*blend)(char*, const char*, const char*, idx, int, const Loop*) noexcept nogil
+    void (*accumulate)(char*, const char*, int, const Loop*, const Hints*) noexcept nogil
+    void (*blend)(
+        char*, const char*, const char*, idx, int, const Loop*, const Hints*
+    ) noexcept nogil
     int (*survey)(const char*, int, idx, idx) noexcept nogil
     bint (*resolve)(idx*, const char*, int, idx, idx, int) noexcept nogil
     idx (*select)(idx*, idx*, idx, Owner) noexcept nogil
@@ -130,7 +132,6 @@ cdef enum:  # what a survey of indices may find
     DESCENDS = 4
 
 cdef Leaves leaves
-cdef idx knob[16]
 cdef idx stream_bytes  # calls that touch more than this write past the cache
 cdef idx far_bytes  # data larger than this is worth prefetching
 

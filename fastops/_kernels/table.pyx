@@ -24,7 +24,3 @@ def set_thresholds(idx stream, idx far):
     global stream_bytes, far_bytes
     stream_bytes = stream
     far_bytes = far
-
-
-def set_knob(int i, idx v):
-    knob[i] = v

@@ -10,10 +10,10 @@ from fastops._kernels.nest cimport (
     AFFINE, CLEAR, CONVERT, DIVIDE, MOVE, SUM, Nest, Operand, plan_nests,
 )
 from fastops._kernels.table cimport (
-    MAX_LOOPS, NEAREST, ODD, WRAP, Affine, Hints, Loop, Sum, far_bytes, knob, leaves, stream_bytes,
+    MAX_LOOPS, NEAREST, ODD, WRAP, Affine, Hints, Loop, Sum, leaves, stream_bytes,
 )
 from fastops._kernels.vector cimport (
-    BF16, F16, F32, F64, LINE, U8, U64, idx, round_up, size_of, sum_kind,
+    BF16, F16, F32, LINE, U8, U64, idx, round_up, size_of, sum_kind,
 )
 from fastops._runtime.team cimport Demand, Span, launch, share
 
@@ -25,6 +25,7 @@ cdef extern from "Python.h":
 
 cdef enum:
     GROUP = 8  # sources added in one pass; more streams than this defeat the prefetcher
+    WORTH_REPLANNING = 1 << 21
     SUM_AHEAD = 3072  # bytes; helps up to four sources, and beyond that crowds out their loads
     CHUNK_BYTES = 2048  # converted at a time, so that reading and writing overlap
 
@@ -79,6 +80,32 @@ cdef idx _footprint(Nest nest, Operand operand) noexcept:
     return min(size, span)
 
 
+cdef list _plan(int operation, pieces, items, idx sources, int leader):
+    return [
+        nest
+        for offsets, loops in pieces
+        for nest in plan_nests(operation, offsets, loops, items, sources, leader)
+    ]
+
+
+cdef idx _effort(list nests, idx sources) except -1:
+    """Estimate the work, as the traffic of a plain copy that takes as long."""
+    cdef double effort = 0
+    cdef Operand operand
+    cdef Nest nest
+    cdef idx size
+    for nest in nests:
+        size = nest.blocks * block_items(&nest.grid)
+        if nest.mover is not None:
+            effort += effort_of(nest.mover, size * (<Operand>nest.operands[0]).item)
+            continue
+        effort += <double>size * (sources + 1) * max([operand.item for operand in nest.operands])
+        for operand in nest.operands:
+            if operand.mover is not None:
+                effort += effort_of(operand.mover, size * operand.item)
+    return <idx>min(effort, 1e18)
+
+
 @cython.final
 cdef class Transfer:
     """An immutable plan that writes every element of one array from one or more others."""
@@ -99,26 +126,21 @@ cdef class Transfer:
     def __init__(self, str operation, pieces, items, types=(), int compute=F32, idx sources=1):
         """`items` and `types` describe the target, then each form of source."""
         cdef int code = OPERATIONS[operation], k
-        cdef list nests = []
+        cdef list nests = _plan(code, pieces, items, sources, 0), others
         cdef Nest nest
-        cdef Operand operand
-        cdef idx size
-        for offsets, loops in pieces:
-            nests += plan_nests(code, offsets, loops, items, sources)
+        self.effort = _effort(nests, sources)
+        if code in (CONVERT, AFFINE) and items[1] > items[0] and self.effort > WORTH_REPLANNING:
+            # It may be cheaper to convert first, and rearrange the smaller items afterwards.
+            others = _plan(code, pieces, items, sources, 1)
+            if _effort(others, sources) < self.effort:
+                nests, self.effort = others, _effort(others, sources)
         self.nests = tuple(nests)
         for nest in nests:
             self.units += nest.blocks
-            size = nest.blocks * block_items(&nest.grid)
             self.traffic += _footprint(nest, nest.operands[0])
             self.traffic += _footprint(nest, nest.operands[1]) * (sources if code == SUM else 1)
-            for operand in nest.operands:
-                if operand.mover is not None:
-                    self.effort += effort_of(operand.mover, size * operand.item)
             if nest.mover is None:
                 self.slot = max(self.slot, block_items(&nest.grid))
-                self.effort += size * (sources + 1) * max(size_of(compute), *items)
-            else:
-                self.effort += effort_of(nest.mover, size * (<Operand>nest.operands[0]).item)
         if code == MOVE:
             return
         # The extra line keeps equal offsets of two slots in different cache sets.
@@ -152,7 +174,7 @@ cdef class Transfer:
             raise MemoryError(f"no memory to list {count} arrays")
         cdef Call call = Call(
             <void*>self, cnp.PyArray_BYTES(target), table, count, NULL,
-            self.traffic > stream_bytes, self.traffic > (knob[8] or stream_bytes * 3 // 4),
+            self.traffic > stream_bytes, self.traffic > stream_bytes * 3 // 4,
         )
         try:
             for i in range(count):
@@ -205,7 +227,7 @@ cdef class Transfer:
         if type.swapped:
             leaves.swap_bytes(dst, src, items, size_of(type.kind))
         elif src != dst:
-            move_bytes(dst, src, items * size_of(type.kind), streaming)
+            move_bytes(dst, src, items * size_of(type.kind), streaming, NULL)
 
     cdef void _convert_row(
         self, const Block* block, char* dst, const char* src, Affine* factors, bint streaming
@@ -214,22 +236,21 @@ cdef class Transfer:
         cdef char* spare = block.scratch + SPARE * self.slot
         cdef int operation = (<Nest>block.nest).operation, size = size_of(self.compute)
         cdef idx left = (<Nest>block.nest).row_items, items
-        cdef idx chunk = (knob[5] or CHUNK_BYTES) // size
+        cdef idx chunk = CHUNK_BYTES // size
         cdef bint last = self.types[0].kind == self.writes and not self.types[0].swapped
         cdef const char* value
         cdef char* to
-        if last and operation != CONVERT and self.types[1].kind == self.reads:
+        last &= operation != CONVERT or not streaming  # A cast cannot stream by itself.
+        cdef bint ready = self.types[1].kind == self.reads
+        if (last and ready) or (operation == CONVERT and not streaming and (last or ready)):
             chunk = left  # one leaf does it all
         while left:
             items = left if left < chunk + chunk // 2 else chunk
-            to = dst if last and operation == CONVERT and not streaming else wide
+            to = dst if last and operation == CONVERT else wide
             value = self._widen(to, spare, src, self.types[1], self.reads, items)
             if operation != CONVERT:
                 to = dst if last else wide
-                if operation == DIVIDE:
-                    leaves.divide(to, value, items, factors)
-                else:
-                    leaves.affine(to, value, items, factors, last and streaming)
+                leaves.affine(to, value, items, factors, last and streaming)
                 value = to
                 if factors.per_item:
                     factors.scale += items * size
@@ -252,9 +273,11 @@ cdef class Transfer:
             rows[k] = (<Operand>operand).rows
             offset = dot(block.start, (<Operand>operand).stride, (<Nest>block.nest).grid.ndim)
             if k and not (held[k] and held_at[k] == offset):
-                held[k], held_at[k] = self._fetch(block, call.sources[k - 1], SOURCES + k - 1), offset
+                held[k] = self._fetch(block, call.sources[k - 1], SOURCES + k - 1)
+                held_at[k] = offset
         cdef Affine factors = Affine(
-            self.compute, self.reads, self.writes, NULL, NULL, (<Nest>block.nest).per_item
+            self.compute, self.reads, self.writes, NULL, NULL, (<Nest>block.nest).per_item,
+            (<Nest>block.nest).operation == DIVIDE,
         )
         for row in range((<Nest>block.nest).row_count):
             if call.count > 1:
@@ -273,7 +296,8 @@ cdef class Transfer:
         cdef char* spare = block.scratch + SPARE * self.slot
         cdef const char* blocks[GROUP]
         cdef const char* rows[2 * GROUP]
-        cdef Sum terms = Sum(self.reads, items, &rows[0], 0, NULL, NULL, True, False, False, GROUP if call.far and call.count <= GROUP // 2 else 0)
+        cdef idx ahead = GROUP if call.far and call.count <= GROUP // 2 else 0
+        cdef Sum terms = Sum(self.reads, items, &rows[0], 0, NULL, NULL, True, False, False, ahead)
         cdef bint direct = self.types[0].kind == self.reads and not self.types[0].swapped, last
         cdef char* partial
         cdef char* to
@@ -357,13 +381,14 @@ cdef void _work(void* context, idx part, idx parts, char* scratch) noexcept nogi
     cdef Block block
     block.call, block.scratch = <const Call*>context, scratch
     cdef void* nests = <void*>(<Transfer>block.call.plan).nests
-    cdef idx k, blocks, dealt = 0
+    cdef idx k, blocks, turn, dealt = 0
     cdef Span span
     for k in range(length_of(nests)):
         block.nest = item_of(nests, k)
         blocks = (<Nest>block.nest).blocks
         # A nest of few blocks starts with the part after the last one that got any.
-        span = share(blocks, (part + parts - dealt % parts) % parts if blocks < 8 * parts else part, parts)
+        turn = (part + parts - dealt % parts) % parts if blocks < 8 * parts else part
+        span = share(blocks, turn, parts)
         dealt += blocks
         if span.begin < span.end:
             (<Transfer>block.call.plan)._run_nest(&block, <Nest>block.nest, span)

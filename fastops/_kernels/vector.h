@@ -240,6 +240,17 @@ FO_INLINE vec fo_multiply(vec a, vec b, int kind) {
     FO_EACH(fo_f32s, x * y);
 }
 
+/* a / b, and 0 where b is 0. */
+FO_INLINE vec fo_divide(vec a, vec b, int kind) {
+#ifdef FO_PLAIN
+    if (kind == FO_F64) FO_EACH(fo_f64s, y != 0 ? x / y : 0);
+    FO_EACH(fo_f32s, y != 0 ? x / y : 0);
+#else
+    if (kind == FO_F64) FO_EACH(fo_f64s, (vec)(x / y) & (vec)(y != 0));
+    FO_EACH(fo_f32s, (vec)(x / y) & (vec)(y != 0));
+#endif
+}
+
 /* ---- 16-bit floats, rounding to nearest even. Masks stand in for branches. ---- */
 
 #define FO_ABOVE(a, b) (0u - (((b) - (a)) >> 31)) /* all ones where a > b; both below 2^31 */

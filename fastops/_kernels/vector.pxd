@@ -53,6 +53,7 @@ cdef extern from "vector.h" nogil:
     vec splat "fo_splat"(const char* p, int size)
     vec add "fo_add"(vec a, vec b, int kind)
     vec multiply "fo_multiply"(vec a, vec b, int kind)
+    vec divide "fo_divide"(vec a, vec b, int kind)
     vec widen "fo_widen"(vec a, int kind)
     vec narrow "fo_narrow"(vec a, int kind)
 

@@ -9,10 +9,10 @@ cimport cython
 cimport numpy as cnp
 
 from fastops._kernels.border cimport Bordered, Box, plan_rows, read_box
-from fastops._kernels.grid cimport Grid, advance, block_items, blocks_in, dot, seek
+from fastops._kernels.grid cimport Grid, advance, block_items, blocks_in, seek
 from fastops._kernels.mover cimport Mover, effort_of, plan_mover
 from fastops._kernels.shuffle cimport Shuffle
-from fastops._kernels.table cimport MAX_LOOPS, Hints, Loop, far_bytes, knob, stream_bytes
+from fastops._kernels.table cimport MAX_LOOPS, Hints, Loop, stream_bytes
 from fastops._kernels.vector cimport ceil_div, idx
 from fastops._runtime.team cimport Demand, Span, launch, share
 
@@ -49,7 +49,10 @@ cdef class Windows:
     cdef idx blocks
 
     def __init__(self, axes, loops, idx item, int mode):
-        """An axis is (length, stride, before); a loop (target stride, count, axis, step, kernel)."""
+        """An axis is (length, stride, padding before).
+
+        A loop is (target stride, count, axis, step along it, whether it runs over the kernel).
+        """
         cdef list order = [-k for _, k in sorted([(abs(a[1]), -k) for k, a in enumerate(axes)])]
         cdef Loop block[MAX_LOOPS]
         cdef int k
@@ -57,7 +60,9 @@ cdef class Windows:
         for k, place in enumerate(order):
             self.array.length[k], self.array.stride[k], before = axes[place]
             self.band.origin[k] = -before
-        loops = [loop for _, loop in sorted([(abs(loop[0]), loop) for loop in loops if loop[1] > 1])]
+        loops = (
+            [loop for _, loop in sorted([(abs(loop[0]), loop) for loop in loops if loop[1] > 1])]
+        )
         self.grid.ndim, self.total_bytes = len(loops), item
         for k, loop in enumerate(loops):
             self.stride[k], self.grid.count[k], place, self.step[k], _ = loop
@@ -65,7 +70,7 @@ cdef class Windows:
             self.total_bytes *= self.grid.count[k]
 
         # Whole kernels let a band serve the most; small results still need many blocks.
-        cdef idx budget = max(32768, min(<idx>(knob[0] or BLOCK_BYTES), self.total_bytes // 256))
+        cdef idx budget = max(32768, min(<idx>BLOCK_BYTES, self.total_bytes // 256))
         for k in range(self.grid.ndim):
             if not self._extend(k, RUN_BYTES):
                 break
@@ -82,7 +87,9 @@ cdef class Windows:
                 self.grid.extent[k], self.step[k] * self.band.stride[self.axis[k]], self.stride[k]
             )
         self.mover = plan_mover(block, self.grid.ndim, item, self.total_bytes)
-        cut = [self.axis[k] for k in range(self.grid.ndim) if self.grid.extent[k] < self.grid.count[k]]
+        cut = [
+            self.axis[k] for k in range(self.grid.ndim) if self.grid.extent[k] < self.grid.count[k]
+        ]
         if cut:
             self.rows = plan_rows(&self.array, &self.band, min(cut))
 
@@ -109,7 +116,7 @@ cdef class Windows:
         while low < high:
             self.grid.extent[loop] = (low + high + 1) // 2
             block = block_items(&self.grid) * self.array.item
-            if self._measure_band() <= min(<idx>(knob[1] or BAND_BYTES), max(SPARSE * block, 4096)):
+            if self._measure_band() <= min(<idx>BAND_BYTES, max(SPARSE * block, 4096)):
                 low = self.grid.extent[loop]
             else:
                 high = self.grid.extent[loop] - 1

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,11 +9,10 @@ import numpy as np
 from fastops._core import dtypes, indexing, transfer
 from fastops._core.arguments import option
 from fastops._core.arrays import as_array, deliver, destination
-from fastops._core.blocked import BlockedArray, operand, plain
+from fastops._core.blocked import operand, plain
 from fastops._core.checks import integers
 from fastops._core.layout import Arrangement
 from fastops._kernels import bags, lookup
-from fastops._runtime.memory import empty
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -58,7 +56,9 @@ def gather(
     chosen, kind = indexing.as_indices(indices, "indices")
     rule = option(mode, "mode", indexing.MODES)
     batch_dims = integers(batch_dims, "batch_dims")
-    gathered, axis = indexing.gathered_shape(shape, chosen.shape, integers(axis, "axis"), batch_dims)
+    gathered, axis = indexing.gathered_shape(
+        shape, chosen.shape, integers(axis, "axis"), batch_dims
+    )
     result = destination(out, gathered, data.dtype, (data, chosen), dense=True)
     used = result.nbytes > 0
     if not of and not data.flags.c_contiguous:
@@ -153,7 +153,9 @@ def gather_sum(
         raise TypeError(f"x has dtype {data.dtype}, but must be a real floating-point type")
     chosen, kind = indexing.as_indices(indices, "indices")
     if chosen.ndim != 1 or not shape:
-        raise ValueError(f"indices has shape {chosen.shape} and x {shape}, but they need 1 axis and 1 or more")
+        raise ValueError(
+            f"indices has shape {chosen.shape} and x {shape}, but they need 1 axis and 1 or more"
+        )
     edges = _offsets(offsets, len(chosen))
     inputs, factors = [data, chosen, edges], None
     if weights is not None:

@@ -14,7 +14,7 @@ from fastops._core.borders import CONSTANT, MODES, check_extendable, fill, plan_
 from fastops._core.caching import cached
 from fastops._core.checks import integers
 from fastops._core.layout import place
-from fastops._kernels import lookup
+from fastops._kernels import scan
 from fastops._kernels.boxes import Boxes
 from fastops._kernels.fold import Fold
 from fastops._runtime.memory import empty
@@ -39,7 +39,7 @@ def _pairs(widths: Any, ndim: int) -> Pairs:
         rows = (flat(rows[0], "pad_width") + flat(rows[1], "pad_width"),)
     if widths == () and not ndim:
         return ()
-    rows = [flat(row, "pad_width") for row in rows]
+    rows = tuple([flat(row, "pad_width") for row in rows])
     if len(rows) not in (1, ndim) or any([not 1 <= len(row) <= 2 for row in rows]):
         raise ValueError(f"pad_width is {widths}, which does not broadcast to {ndim} pairs")
     pairs = tuple([(row[0], row[-1]) for row in rows])
@@ -206,7 +206,9 @@ def _spatial_pairs(widths: Any, data_format: str | None, ndim: int) -> Pairs:
         raise ValueError(f"x has {ndim} axes, so data_format must be given; or use pad")
     letters = _FORMATS[ndim - 3] if data_format is None else data_format.upper()
     if letters not in _FORMATS:
-        raise ValueError(f"data_format is {data_format!r}, but must be one of {', '.join(_FORMATS)}")
+        raise ValueError(
+            f"data_format is {data_format!r}, but must be one of {', '.join(_FORMATS)}"
+        )
     if len(letters) != ndim:
         raise ValueError(f"data_format is {data_format!r}, but x has {ndim} axes")
     spatial = [axis for axis in reversed(range(ndim)) if letters[axis] not in "NC"]
@@ -295,7 +297,9 @@ def _unpadded(padded: Shape, pairs: Pairs, mode: int) -> tuple[Shape, tuple[slic
 
 
 @cached
-def _plan_grad(shape: Shape, to: Shape, pairs: Pairs, strides: Shape, dtype: DType, mode: int) -> Fold:
+def _plan_grad(
+    shape: Shape, to: Shape, pairs: Pairs, strides: Shape, dtype: DType, mode: int
+) -> Fold:
     axes = [
         (length, target, before, after, length + before + after, 1, 1, 1, stride, 0)
         for length, target, (before, after), stride in zip(shape, to, pairs, strides)
@@ -340,7 +344,7 @@ def pad_grad(
         return result
     result = kept = destination(out, shape, number.native, (addends,), dense=True)
     if crop:
-        lookup.clear(result)
+        scan.clear(result)
         kept = result[crop]
     if kept.size:
         plan = _plan_grad(kept.shape, kept.strides, pairs, addends.strides, kept.dtype, rule)

@@ -12,10 +12,12 @@ from fastops._core.arrays import as_array, deliver, destination, writable
 from fastops._core.blocked import BlockedArray, blocked_out, operand, wrap
 from fastops._core.caching import cached
 from fastops._core.checks import integers
-from fastops._core.layout import Arrangement, Layout, place
+from fastops._core.layout import Layout, place
 from fastops._runtime.memory import empty
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from numpy.typing import ArrayLike, DTypeLike
 
     from fastops._core.typing import Array, DType, Ints, Shape
@@ -42,7 +44,9 @@ def _conversion(source: DType, target: DType | None, scaled: bool) -> tuple[DTyp
 @cached
 def _check_broadcast(own: Shape, shape: Shape, name: str) -> None:
     if len(own) > len(shape) or any(a not in (1, b) for a, b in zip(own[::-1], shape[::-1])):
-        raise ValueError(f"{name} has shape {own}, which does not broadcast to the result's {shape}")
+        raise ValueError(
+            f"{name} has shape {own}, which does not broadcast to the result's {shape}"
+        )
 
 
 def _factor(value: Any, name: str, shape: Shape, dtype: DType) -> Array:
@@ -70,12 +74,13 @@ class _Route:
             shape = tuple([shape[axis] for axis in self.order])
             if of is not None:
                 of, self.order = of.transposed(self.order), None
+        self.layout: Layout | None
         self.layout, self.physical = (None, shape) if tag is None else place(tag, shape)
-        self.shape, self.of, self.to = shape, of, self.layout and self.layout._arrangement
+        self.shape, self.of, self.to = shape, of, self.layout._arrangement if self.layout else None
         self.kernel: Transfer | None = None
 
 
-_route = cached(_Route)
+_route: Callable[..., _Route] = cached(_Route)
 
 
 def _copy(route: _Route, data: Array, dtype: Any, scale: Any, shift: Any, out: Any) -> Any:

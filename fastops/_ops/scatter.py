@@ -14,13 +14,12 @@ from fastops._core.blocked import BlockedArray, operand, plain
 from fastops._core.borders import fill
 from fastops._core.caching import cached
 from fastops._core.checks import integers
-from fastops._kernels import bags, lookup
-from fastops._runtime.memory import empty
+from fastops._kernels import bags, lookup, scan
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from fastops._core.typing import Array, DType, Ints, Shape
+    from fastops._core.typing import Array, Ints, Shape
 
 _Target = TypeVar("_Target")
 _PYTHON_SCALARS = {bool: 0, int: 0, float: 1, complex: 2}
@@ -58,7 +57,8 @@ def _spread(values: Array, gathered: Shape, axis: int, inner: int) -> tuple[Arra
     index_axes = range(axis, len(gathered) - inner)
     if not values.size or any(values.strides[k] and gathered[k] > 1 for k in index_axes):
         return values, False
-    return values[(*[slice(None)] * axis, *[0] * len(index_axes), ...)], True
+    first: Any = (*[slice(None)] * axis, *[0] * len(index_axes), ...)
+    return values[first], True
 
 
 def _add(
@@ -68,33 +68,25 @@ def _add(
     """Add dense, native, non-empty values at checked indices."""
     half = number.kind in (dtypes.F16, dtypes.BF16)
     if half and not number.swapped:
-        row = target[(*[0] * (axis + 1), ...)]
-        count = indices.size // math.prod(target.shape[:batch_dims])
-        sparse = target.shape[axis] * row.size > count * (2 * row.size + _SORT_COST) + _SORT_COST
-        if sparse and row.flags.c_contiguous:
-            bags.scatter_rounded(target, values, number.kind, one_row, indices, kind, axis, batch_dims, rule)
-            return
-        if sparse:  # One column at a time, as further tables.
-            _add_by_column(target, values, number, one_row, indices, kind, axis, batch_dims, rule)
+        first: Any = (*[0] * (axis + 1), ...)
+        row, count = target[first], indices.size // math.prod(target.shape[:batch_dims])
+        if target.shape[axis] * row.size > count * (2 * row.size + _SORT_COST) + _SORT_COST:
+            if not row.flags.c_contiguous:  # Then each column is a table of its own.
+                moved = np.moveaxis(values, range(-row.ndim, 0), range(axis, axis + row.ndim))
+                values = transfer.dense(moved, number.native)
+                target, axis = np.moveaxis(target, axis, -1), target.ndim - 1
+            bags.scatter_rounded(
+                target, values, number.kind, one_row, indices, kind, axis, batch_dims, rule
+            )
             return
     sums = target
     if half or number.swapped:
-        sums = transfer.dense(target, dtypes.FLOAT32 if half else number.native)
-    lookup.scatter(sums, values, number.kind, one_row, indices, kind, findings, axis, batch_dims, rule)
+        sums = transfer.dense(target, dtypes.FLOATS[dtypes.F32] if half else number.native)
+    lookup.scatter(
+        sums, values, number.kind, one_row, indices, kind, findings, axis, batch_dims, rule
+    )
     if sums is not target:
         transfer.write(target, sums, target.shape)
-
-
-def _add_by_column(
-    target: Array, values: Array, number: dtypes.Number, one_row: bool, indices: Array, kind: int,
-    axis: int, batch_dims: int, rule: int,
-) -> None:  # fmt: skip
-    inner = target.ndim - axis - 1
-    moved = np.moveaxis(values, range(values.ndim - inner, values.ndim), range(axis, axis + inner))
-    bags.scatter_rounded(
-        np.moveaxis(target, axis, -1), transfer.dense(moved, number.native), number.kind, one_row,
-        indices, kind, target.ndim - 1, batch_dims, rule,
-    )  # fmt: skip
 
 
 def scatter_add(
@@ -133,7 +125,9 @@ def scatter_add(
     if isinstance(target, BlockedArray):
         data, to, shape = operand(target, "target")
         writable(data, "target")
-        sums = scatter_add(np.asarray(target), indices, values, axis, batch_dims=batch_dims, mode=mode)
+        sums = scatter_add(
+            np.asarray(target), indices, values, axis, batch_dims=batch_dims, mode=mode
+        )
         transfer.write(data, sums, shape, to)
         return target
     array = writable(target, "target")
@@ -142,7 +136,9 @@ def scatter_add(
     rule = option(mode, "mode", indexing.MODES)
     batch_dims = integers(batch_dims, "batch_dims")
     shape = array.shape
-    gathered, axis = indexing.gathered_shape(shape, chosen.shape, integers(axis, "axis"), batch_dims)
+    gathered, axis = indexing.gathered_shape(
+        shape, chosen.shape, integers(axis, "axis"), batch_dims
+    )
     addends, one_row = _cast(values, number), False
     if addends.shape != gathered:
         addends, one_row = _spread(addends, gathered, axis, len(shape) - axis - 1)
@@ -151,7 +147,11 @@ def scatter_add(
         order = None if batch_dims or one_row else transfer.memory_order(shape, array.strides)
         if order:  # Add in the order of the target's memory.
             lined_up = addends.reshape(*shape[:axis], chosen.size, *shape[axis + 1 :])
-            array, addends, axis = array.transpose(order), lined_up.transpose(order), order.index(axis)
+            array, addends, axis = (
+                array.transpose(order),
+                lined_up.transpose(order),
+                order.index(axis),
+            )
         if not addends.flags.c_contiguous or overlaps(array, addends):
             addends = transfer.copy(addends, addends.dtype, addends.shape)
         if overlaps(array, chosen):
@@ -198,13 +198,15 @@ def gather_grad(
     rule = option(mode, "mode", indexing.MODES)
     batch_dims = integers(batch_dims, "batch_dims")
     shape = _as_shape(integers(shape, "shape"), "shape", 0)
-    gathered, axis = indexing.gathered_shape(shape, chosen.shape, integers(axis, "axis"), batch_dims)
+    gathered, axis = indexing.gathered_shape(
+        shape, chosen.shape, integers(axis, "axis"), batch_dims
+    )
     if addends.shape != gathered:
         raise ValueError(f"grad has shape {addends.shape}, but the gather has shape {gathered}")
     result = destination(out, shape, number.native, (addends, chosen), dense=True)
     findings = indexing.check(chosen, kind, axis, shape[axis], rule, addends.size > 0)
     addends = transfer.dense(addends, number.native)
-    lookup.clear(result)
+    scan.clear(result)
     if addends.size:
         _add(result, addends, number, False, chosen, kind, findings, axis, batch_dims, rule)
     return result if out is None else deliver(result, out)

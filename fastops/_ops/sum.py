@@ -197,7 +197,9 @@ def add_n(
     return result if layout is None else wrap(result, layout, shape)
 
 
-def _through_plain(arrays: list[Any], scales: Any, dtype: DType, like: Any, out: Any) -> Any:
+def _through_plain(
+    arrays: list[Any], scales: Any, dtype: DType, like: Any, out: Array | BlockedArray | None
+) -> Array | BlockedArray:
     """Sum plain copies of the arrays, into the layout of `like`."""
     if out is None and like is not None:
         out = wrap(empty(like._physical, dtype), like.layout, like.shape)

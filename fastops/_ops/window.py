@@ -17,6 +17,7 @@ from fastops._kernels.window import Windows
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from fastops._core.pieces import Loop
     from fastops._core.typing import Array, DType, Ints, Shape, Widths
     from fastops._kernels.fold import Fold
 
@@ -47,10 +48,15 @@ class _Geometry:
         count = len(windowed)
         self.shape = shape
         self.axes = [_Axis(length, 0, 0, length, 1, 1, 1) for length in shape]
-        strides, dilations = per_axis(stride, "stride", count), per_axis(dilation, "dilation", count)
+        strides, dilations = (
+            per_axis(stride, "stride", count),
+            per_axis(dilation, "dilation", count),
+        )
         pairs = _padding(padding, count)
         self.padded = any(map(any, pairs))
-        for axis, size, (before, after), step, gap in zip(windowed, kernel, pairs, strides, dilations):
+        for axis, size, (before, after), step, gap in zip(
+            windowed, kernel, pairs, strides, dilations
+        ):
             length, span = shape[axis], gap * (size - 1) + 1
             if span > length + before + after:
                 raise ValueError(
@@ -76,7 +82,7 @@ class _Geometry:
 
     def plan_copy(self, array: Shape, windows: Shape, item: int, forward: bool) -> Transfer:
         """Plan the strided copy that un-padded windows are, given both sides' strides."""
-        loops = []
+        loops: list[Loop] = []
         for axis, own, (by_position, by_kernel) in zip(self.axes, array, self.split(windows)):
             for count, strides in (
                 (axis.positions, (by_position, own * axis.stride)),
@@ -195,7 +201,9 @@ def sliding_window(
 
 
 @cached
-def _backward(given: Shape, sizes: Any, kernel: Any, axes: Any, options: tuple[Any, ...]) -> _Geometry:
+def _backward(
+    given: Shape, sizes: Any, kernel: Any, axes: Any, options: tuple[Any, ...]
+) -> _Geometry:
     lengths = bounded(sizes, "output_size", 0)
     count, ndim = len(lengths), len(given) - len(lengths)
     if ndim < count:
@@ -276,5 +284,7 @@ def sliding_window_transpose(
     result = destination(out, geometry.shape, number.native, (source,), dense=True)
     if result.size:
         source = transfer.in_order(source, number.native)
-        _plan_backward(geometry, result.strides, source.strides, number.native).run(result, (source,))
+        _plan_backward(geometry, result.strides, source.strides, number.native).run(
+            result, (source,)
+        )
     return result if out is None else deliver(result, out)

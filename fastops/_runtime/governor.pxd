@@ -1,9 +1,14 @@
+cimport cython
+
+
+@cython.final
 cdef class Governor:
     cdef readonly double pause  # seconds that the latest contention cost the team
     cdef double resume_at
     cdef double last_call  # when any call last asked
     cdef double last_team  # when the team last finished
     cdef double debt
+    cdef long long calls  # parallel ones since the last pause
     cdef bint cold
     cdef readonly unsigned long owner
 

@@ -8,9 +8,12 @@ gains pay off. When the debt is too large, calls run serially for a while: twice
 time, and never more than a second.
 """
 
+cimport cython
 from libc.math cimport INFINITY
 
 # All in seconds.
+cdef double WARNING = 0.001  # the pause after a first offence
+cdef double FORGOTTEN = 3
 cdef double SHORTEST_PAUSE = 0.02
 cdef double LONGEST_PAUSE = 0.9
 cdef double DEBT_LIMIT = 0.003  # about one time slice
@@ -22,7 +25,11 @@ cdef double WORTH_WAKING = 0.0001  # serial work that repays waking them
 cdef double WAKING = 0.0005  # a delay of up to this is not contention
 cdef double OWNERSHIP = 0.1
 
+cdef enum:
+    CALM_CALLS = 8  # parallel calls that show that the contention was over
 
+
+@cython.final
 cdef class Governor:
     def __cinit__(self):
         self.resume_at = self.last_call = self.last_team = -INFINITY
@@ -53,6 +60,7 @@ cdef class Governor:
         self.debt += PREEMPTION_CHARGE * preempted - FORGIVENESS * min(start - self.last_team, 10)
         self.debt = max(max(self.debt, 0) + loss - FORGIVENESS * (end - start), 0)
         self.last_team = self.last_call = end
+        self.calls += 1
         if self.debt > DEBT_LIMIT:
             self.collide(end)
 
@@ -60,12 +68,17 @@ cdef class Governor:
         """Run calls serially for a while, because others want the cores."""
         if time < self.resume_at:
             return
-        if time - self.resume_at > self.pause + SHORTEST_PAUSE:
-            self.pause = 0  # The last pause was followed by a longer calm.
-        self.pause = min(max(2 * self.pause, SHORTEST_PAUSE, PAUSE_PER_DEBT * self.debt), LONGEST_PAUSE)
-        self.resume_at, self.debt = time + self.pause, 0
+        cdef double calm = time - self.resume_at
+        if calm > FORGOTTEN or (calm > self.pause + SHORTEST_PAUSE and self.calls >= CALM_CALLS):
+            self.pause = WARNING  # One stall may be a worker that woke on the caller's core.
+        else:
+            self.pause = max(2 * self.pause, SHORTEST_PAUSE, PAUSE_PER_DEBT * self.debt)
+            self.pause = min(self.pause, LONGEST_PAUSE)
+        self.resume_at, self.debt, self.calls = time + self.pause, 0, 0
 
-    def simulate(self, double time, unsigned long caller, double serial, double parallel, long preempted=0):
+    def simulate(
+        self, double time, unsigned long caller, double serial, double parallel, long preempted=0
+    ):
         """Play one call on a made-up clock; tell whether it got the team."""
         if not self.admit(time, caller, serial):
             return False

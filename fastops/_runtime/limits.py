@@ -9,7 +9,7 @@ reading back removes the limit instead of setting a new one.
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, final
 
 import threadpoolctl
 
@@ -20,6 +20,7 @@ class _Ticket:
     """Lives as long as someone can still end the limit."""
 
 
+@final
 class _Reading(int):
     ticket: _Ticket
 
@@ -52,30 +53,37 @@ class ThreadLimits(Limits, threading.local):
     """The limits of the calling thread."""
 
 
+class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
+    internal_api = "fastops"
+    limits: Limits
+    count: Callable[[], int]
+    last_read: threading.local
+
+    def get_num_threads(self) -> int:
+        reading = _Reading(self.count())
+        reading.ticket = _Ticket()
+        self.last_read.ticket = weakref.ref(reading.ticket)
+        return reading
+
+    def set_num_threads(self, num_threads: int) -> None:
+        if isinstance(num_threads, _Reading):
+            self.limits.end(num_threads.ticket)
+        else:
+            ticket = vars(self.last_read).pop("ticket", lambda: None)()
+            self.limits.begin(ticket or _Ticket(), max(1, int(num_threads)))
+
+    def get_version(self) -> str:
+        return __version__
+
+
 def register(api: str, module: str, limits: Limits, count: Callable[[], int]) -> None:
     """List an extension module in threadpoolctl under `api`, and record its limits."""
-    last_read = threading.local()
-
-    class Controller(threadpoolctl.LibController):  # type: ignore[misc]
-        user_api = api
-        internal_api = "fastops"
-        filename_prefixes = (f"{module}.",)
-        check_symbols = (f"PyInit_{module}",)
-
-        def get_num_threads(self) -> int:
-            reading = _Reading(count())
-            reading.ticket = _Ticket()
-            last_read.ticket = weakref.ref(reading.ticket)
-            return reading
-
-        def set_num_threads(self, num_threads: int) -> None:
-            if isinstance(num_threads, _Reading):
-                limits.end(num_threads.ticket)
-            else:
-                ticket = vars(last_read).pop("ticket", lambda: None)()
-                limits.begin(ticket or _Ticket(), max(1, int(num_threads)))
-
-        def get_version(self) -> str:
-            return __version__
-
-    threadpoolctl.register(Controller)
+    attributes = {
+        "user_api": api,
+        "filename_prefixes": (f"{module}.",),
+        "check_symbols": (f"PyInit_{module}",),
+        "limits": limits,
+        "count": staticmethod(count),
+        "last_read": threading.local(),
+    }
+    threadpoolctl.register(type("FastopsController", (_Controller,), attributes))

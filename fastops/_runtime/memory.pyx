@@ -222,7 +222,9 @@ cdef void _release(void* context, void* data, size_t unreliable_size) noexcept n
     if hot:
         last_hot = time
         if not janitor_running:
-            janitor_running = PyThread_start_new_thread(_janitor, NULL) != PYTHREAD_INVALID_THREAD_ID
+            janitor_running = (
+                PyThread_start_new_thread(_janitor, NULL) != PYTHREAD_INVALID_THREAD_ID
+            )
     unlock(&lock)
 
 
@@ -272,11 +274,14 @@ def empty(tuple shape, cnp.dtype dtype, bint fortran=False):
         size *= lengths[axis]
     cdef object previous = None
     if size >= ALIGNED_BYTES:
-        previous = PyDataMem_GetHandler()
-        previous = PyDataMem_SetHandler(capsule) if <void*>previous == PyDataMem_DefaultHandler else None
+        current = PyDataMem_GetHandler()
+        if <void*>current == PyDataMem_DefaultHandler:  # A handler that the user has set stays.
+            previous = PyDataMem_SetHandler(capsule)
     try:
         Py_INCREF(dtype)
-        result = PyArray_NewFromDescr(&PyArray_Type, dtype, ndim, lengths, NULL, NULL, fortran, NULL)
+        result = PyArray_NewFromDescr(
+            &PyArray_Type, dtype, ndim, lengths, NULL, NULL, fortran, NULL
+        )
     finally:
         if previous is not None:
             PyDataMem_SetHandler(previous)

@@ -28,7 +28,19 @@ def test_layouts_are_values():
 
 
 @pytest.mark.parametrize(
-    "tag", ["", "nchh", "nchq", "nChw0c", "nChw8", "nChw8d", "8cnchw", "abcdefghijklm", "nchw\n", "a" + "2a" * 13]
+    "tag",
+    [
+        "",
+        "nchh",
+        "nchq",
+        "nChw0c",
+        "nChw8",
+        "nChw8d",
+        "8cnchw",
+        "abcdefghijklm",
+        "nchw\n",
+        "a" + "2a" * 13,
+    ],
 )
 def test_bad_tags(tag):
     with pytest.raises(ValueError, match="layout is"):
@@ -60,7 +72,12 @@ def test_slices_are_views(key):
 
 @pytest.mark.parametrize(
     ("key", "error"),
-    [(0, TypeError), (np.s_[:, 1:], IndexError), (np.s_[..., ...], IndexError), (np.s_[:, :, :, :, :], IndexError)],
+    [
+        (0, TypeError),
+        (np.s_[:, 1:], IndexError),
+        (np.s_[..., ...], IndexError),
+        (np.s_[:, :, :, :, :], IndexError),
+    ],
 )
 def test_other_indices_are_refused(key, error):
     with pytest.raises(error):

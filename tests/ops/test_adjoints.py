@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 import fastops as fo
 
 ADJOINTS = {
-    "gather": lambda y, x, indices, axis, **options: fo.gather_grad(y, indices, x.shape, axis, **options),
+    "gather": lambda y, x, indices, axis, **options: fo.gather_grad(
+        y, indices, x.shape, axis, **options
+    ),
     "pad": lambda y, x, widths, mode: fo.pad_grad(y, widths, mode),
     "sliding_window": lambda y, x, kernel, **options: fo.sliding_window_transpose(
         y, [x.shape[axis] for axis in options["axes"]], kernel, **options
@@ -26,7 +28,9 @@ ADJOINTS = {
 def test_adjoint_identity(name, seed):
     draw = random.Random(seed)
     (first, *args), options = calls.DRAWS[name](draw)
-    options = {k: v for k, v in options.items() if k not in ("constant_values", "dtype", "scale", "shift")}
+    options = {
+        k: v for k, v in options.items() if k not in ("constant_values", "dtype", "scale", "shift")
+    }
     x = awkward.values(draw, first.shape, np.dtype("u8"))
     forward = getattr(fo, name)(x, *args, **options)
     y = awkward.values(draw, forward.shape, x.dtype)

@@ -172,7 +172,9 @@ def test_blocked_sum_in_place():
     assert fo.add_n([b, b], out=b) is b
     assert_array_equal(b.data, reference.block(2 * x, "nChw8c").data)
     fo.add_n([b[1:3], b[1:3]], out=b[1:3])
-    assert_array_equal(b.data, reference.block(x * np.reshape([2, 4, 4, 2], (4, 1, 1, 1)), "nChw8c").data)
+    assert_array_equal(
+        b.data, reference.block(x * np.reshape([2, 4, 4, 2], (4, 1, 1, 1)), "nChw8c").data
+    )
 
 
 @pytest.mark.parametrize("offset", [0, 1, 8])
@@ -246,7 +248,10 @@ def test_padding_lane_is_zero_in_recycled_memory():
 
 @pytest.mark.parametrize(
     ("shape", "of", "to"),
-    [((2, 200, 3), "aBc48b", "aBc32b"), ((6,) * 7, "abcdefg" + "2a2b2c2d2e2f2g", "abcdefg3a3b3c3d3e3f3g")],
+    [
+        ((2, 200, 3), "aBc48b", "aBc32b"),
+        ((6,) * 7, "abcdefg" + "2a2b2c2d2e2f2g", "abcdefg3a3b3c3d3e3f3g"),
+    ],
 )
 def test_blocks_that_do_not_divide_each_other(shape, of, to):
     x = counting(*shape)

@@ -78,4 +78,6 @@ def test_long_scatters_add_in_index_order(order, row, dtype, instruction_set, th
     expected = target.astype("f4")
     np.add.at(expected, indices, values.astype("f4"))
     with modes.as_if_large():
-        np.testing.assert_array_equal(fo.scatter_add(target, indices, values), expected.astype(dtype))
+        np.testing.assert_array_equal(
+            fo.scatter_add(target, indices, values), expected.astype(dtype)
+        )

@@ -31,7 +31,7 @@ def test_misfits_leave_the_canvas_alone(shape, origins):
     stitcher = fo.Stitcher((2, 4, 4), weights=np.ones((2, 2)))
     stitcher.add(np.ones((1, 2, 2, 2)), [[1, 1]])
     before = stitcher.result()
-    with pytest.raises(ValueError, match="patches|origins"):
+    with pytest.raises(ValueError, match=r"patches|origins"):
         stitcher.add(np.full(shape, 5), origins)
     assert_array_equal(stitcher.result(), before)
 

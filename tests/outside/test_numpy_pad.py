@@ -19,7 +19,11 @@ for _name, _test in vars(suite).items():
         globals()[_name] = _test
     if _name in ("TestReflect", "TestSymmetric", "TestWrap", "TestPadWidth", "test_order"):
         globals()[_name] = _test
-    if _name in ("test_memory_layout_persistence", "test_dtype_persistence", "test_pad_dict_pad_width"):
+    if _name in (
+        "test_memory_layout_persistence",
+        "test_dtype_persistence",
+        "test_pad_dict_pad_width",
+    ):
         globals()[_name] = _test
 
 

@@ -49,7 +49,9 @@ def test_gather_sum():
 @pytest.mark.parametrize("mode", ["constant", "reflect", "replicate", "circular"])
 @pytest.mark.parametrize("widths", [(2, 3), (1, 2, 3, 0), (2, 1, 0, 3, 1, 1)])
 def test_pad(mode, widths):
-    x, y, grad, back = judge(lambda x: F.pad(x, widths, mode), (2, 3, 5, 6, 7)[: 2 + len(widths) // 2])
+    x, y, grad, back = judge(
+        lambda x: F.pad(x, widths, mode), (2, 3, 5, 6, 7)[: 2 + len(widths) // 2]
+    )
     assert_allclose(fo.pad_spatial(x, widths, mode), y)
     pairs = {-1 - k: widths[2 * k : 2 * k + 2] for k in range(len(widths) // 2)}
     assert_allclose(fo.pad_grad(grad, pairs, mode), back)
@@ -61,7 +63,9 @@ def test_unfold(options):
     windows = fo.sliding_window(x, (3, 2), order="columns", **options)
     assert_allclose(windows.reshape(y.shape), y)
     grad = grad.reshape(windows.shape)
-    assert_allclose(fo.sliding_window_transpose(grad, (9, 11), (3, 2), order="columns", **options), back)
+    assert_allclose(
+        fo.sliding_window_transpose(grad, (9, 11), (3, 2), order="columns", **options), back
+    )
 
 
 def test_tensors_are_read_and_written_in_place():

@@ -108,7 +108,9 @@ def test_data_loader():
 
 
 @needs_torch
-@pytest.mark.parametrize("order", ["fastops, torch, sklearn.cluster", "sklearn.cluster, torch, fastops"])
+@pytest.mark.parametrize(
+    "order", ["fastops, torch, sklearn.cluster", "sklearn.cluster, torch, fastops"]
+)
 def test_either_import_order(order):
     pytest.importorskip("sklearn")
     code = f"""

@@ -64,4 +64,7 @@ def test_sleeping_workers_are_woken_for_large_calls_or_bursts_only():
 
 def test_one_thread_at_a_time_owns_the_team():
     governor = Governor()
-    assert [governor.simulate(time, caller, 1e-3, 6e-4) for time, caller in [(0, 1), (0.01, 2), (0.02, 1), (1, 2)]] == [True, False, True, True]
+    assert [
+        governor.simulate(time, caller, 1e-3, 6e-4)
+        for time, caller in [(0, 1), (0.01, 2), (0.02, 1), (1, 2)]
+    ] == [True, False, True, True]

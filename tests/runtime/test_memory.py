@@ -17,7 +17,8 @@ PRELUDE = """
         import re, time
         import numpy as np, fastops as fo
         def megabytes(field):
-            return int(re.search(field + r": +(\\d+)", open("/proc/self/smaps_rollup").read())[1]) >> 10
+            totals = open("/proc/self/smaps_rollup").read()
+            return int(re.search(field + ": +([0-9]+)", totals)[1]) >> 10
         def result(size):
             return fo.to_plain(np.broadcast_to(np.uint8(1), size))
 """
@@ -129,7 +130,8 @@ def test_memory_is_flat_over_10000_calls_of_random_sizes():
         import sys
         rng, line, sizes = np.random.default_rng(0), np.ones(1 << 20, "f4"), []
         operators = [
-            fo.transpose, lambda x: fo.pad(x, 1), lambda x: fo.add_n([x, x]), lambda x: fo.reorder(x, "nC8c"),
+            fo.transpose, lambda x: fo.pad(x, 1), lambda x: fo.add_n([x, x]),
+            lambda x: fo.reorder(x, "nC8c"),
             lambda x: fo.gather(x, [0, 1], 1), lambda x: fo.sliding_window(x, (1, 2), padding=1),
             lambda x: fo.pad_grad(x, (1, 0), "edge"), lambda x: fo.gather(x, [len(x)]),
         ]

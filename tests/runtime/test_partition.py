@@ -24,18 +24,38 @@ def stitched(out):
 CALLS = {
     "copy": (LINE.shape, lambda out: fo.to_plain(LINE, out=out)),
     "two long rows": ((N // 2, 2), lambda out: fo.transpose(LINE.reshape(2, -1), out=out)),
-    "one image": ((1, 128, 256, 64), lambda out: fo.transpose(LINE.reshape(1, 64, 128, 256), (0, 2, 3, 1), out=out)),
+    "one image": (
+        (1, 128, 256, 64),
+        lambda out: fo.transpose(LINE.reshape(1, 64, 128, 256), (0, 2, 3, 1), out=out),
+    ),
     "sum": (LINE.shape, lambda out: fo.add_n([LINE, LINE], out=out)),
-    "many indices": (LINE.shape, lambda out: fo.gather(LINE, np.zeros(N, int), mode="clip", out=out)),
+    "many indices": (
+        LINE.shape,
+        lambda out: fo.gather(LINE, np.zeros(N, int), mode="clip", out=out),
+    ),
     "one index": ((1, N), lambda out: fo.gather(LINE[None], [0], mode="clip", out=out)),
     "scatter by row": ((2048, 1024), lambda out: fo.scatter_add(out, SHUFFLED[SHUFFLED < 2048], 1)),
     "scatter to one row": ((1, N), lambda out: fo.scatter_add(out, [0], LINE[None])),
-    "bags": (ROWS.shape, lambda out: fo.gather_sum(ROWS, SHUFFLED, np.arange(len(ROWS) + 1), out=out)),
+    "bags": (
+        ROWS.shape,
+        lambda out: fo.gather_sum(ROWS, SHUFFLED, np.arange(len(ROWS) + 1), out=out),
+    ),
     "pad a signal": ((N + 2,), lambda out: fo.pad(LINE, 1, "edge", out=out)),
     "unpad a signal": ((N - 2,), lambda out: fo.pad_grad(LINE, 1, "edge", out=out)),
-    "windows of a plane": ((*PLANE.shape, 1, 3), lambda out: fo.sliding_window(PLANE, (1, 3), padding=(0, 1), mode="edge", out=out)),
-    "fold a signal": ((N // 2 + 2,), lambda out: fo.sliding_window_transpose(LINE.reshape(-1, 4), N // 2 + 2, 4, stride=2, out=out)),
-    "one patch": ((1, *PLANE.shape), lambda out: fo.extract_patches(PLANE, [[0, 0]], PLANE.shape[2:], out=out)),
+    "windows of a plane": (
+        (*PLANE.shape, 1, 3),
+        lambda out: fo.sliding_window(PLANE, (1, 3), padding=(0, 1), mode="edge", out=out),
+    ),
+    "fold a signal": (
+        (N // 2 + 2,),
+        lambda out: fo.sliding_window_transpose(
+            LINE.reshape(-1, 4), N // 2 + 2, 4, stride=2, out=out
+        ),
+    ),
+    "one patch": (
+        (1, *PLANE.shape),
+        lambda out: fo.extract_patches(PLANE, [[0, 0]], PLANE.shape[2:], out=out),
+    ),
     "stitch one patch": (PLANE.shape, stitched),
 }
 

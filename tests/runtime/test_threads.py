@@ -83,7 +83,9 @@ def test_threadpool_info_lists_fastops():
     assert [(entry["num_threads"], entry["version"]) for entry in ours] == [(5, fo.__version__)]
 
 
-@pytest.mark.parametrize(("n", "error"), [(0, ValueError), (10**6, ValueError), (2.0, TypeError), (True, TypeError)])
+@pytest.mark.parametrize(
+    ("n", "error"), [(0, ValueError), (10**6, ValueError), (2.0, TypeError), (True, TypeError)]
+)
 def test_absurd_counts(n, error):
     for function in (fo.set_num_threads, fo.num_threads):
         with pytest.raises(error, match="thread count"):
@@ -102,7 +104,12 @@ def test_default_count():
 @pytest.mark.parametrize(
     "files",
     [
-        {"proc/self/cgroup": "0::/a/b", "a/cpu.max": "150000 100000", "a/b/cpu.max": "max 100000", "a/b/memory.max": "4096"},
+        {
+            "proc/self/cgroup": "0::/a/b",
+            "a/cpu.max": "150000 100000",
+            "a/b/cpu.max": "max 100000",
+            "a/b/memory.max": "4096",
+        },
         {
             "proc/self/cgroup": "3:cpu,cpuacct:/a\n2:memory:/a",
             "cpu,cpuacct/cpu.cfs_quota_us": "50000",
@@ -154,12 +161,13 @@ def test_many_callers_are_right_and_share_one_team():
 def test_the_environment_and_other_libraries_are_left_alone():
     code = """
         import os, numpy as np, threadpoolctl
-        def settings():
-            return dict(os.environ), [e for e in threadpoolctl.threadpool_info() if e["user_api"] == "blas"]
-        before = settings()
+        def counts(name):
+            info = threadpoolctl.threadpool_info()
+            return {each["num_threads"] for each in info if name in each["prefix"]}
+        before = dict(os.environ), counts("blas")
         import fastops as fo
         fo.set_num_threads(3)
         fo.transpose(np.ones((3000, 3000)))
-        print(settings() == before, {e["num_threads"] for e in threadpoolctl.threadpool_info() if "omp" in e["prefix"]})
+        print((dict(os.environ), counts("blas")) == before, counts("omp"))
     """
     assert modes.run_python(code, OMP_NUM_THREADS="2") == "True {2}"

@@ -14,6 +14,8 @@ ctypedef struct Row:
     const char* src
     const char* factors
     const Sum* terms
+    idx src_ahead
+    idx dst_ahead
 
 
 cdef inline vec _load_wide(const char* src, idx at, int size, int kind) noexcept nogil:
@@ -75,6 +77,9 @@ cdef inline void _apply(
     if operation == SUM:
         _sum_pieces(row, start, at, size, pieces, kind, streaming)
         return
+    if size == WIDTH and row.src_ahead:
+        prefetch(row.src + (at >> (kind != sum_kind(kind))) + row.src_ahead)
+        prefetch(row.dst + at + row.dst_ahead)
     value = _load_wide(row.src, at, size, kind)
     if operation == BLEND:
         value = multiply(value, load(row.factors + at, size), kind)
@@ -124,10 +129,10 @@ cdef inline vec _zero(int kind, bint negative) noexcept nogil:
 
 
 cdef inline void _add_row(
-    char* dst, const char* src, idx width, int kind, int single
+    char* dst, const char* src, idx width, int kind, int single, Hints hints
 ) noexcept nogil:
     """`single` is the width if that is a constant and one piece, else 0."""
-    cdef Row row = Row(dst, src, NULL, NULL)
+    cdef Row row = Row(dst, src, NULL, NULL, hints.src_ahead, hints.dst_ahead)
     cdef vec unused = _zero(U8, False)
     if kind == F32 and single == 4:
         (<f32*>dst)[0] += (<const f32*>src)[0]
@@ -145,13 +150,9 @@ cdef inline void _add_row(
         _cover(ADD, row, unused, width, kind, False)
 
 
-cdef inline void _add_value(f32* dst, f32 value, idx count) noexcept nogil:
-    cdef idx i
-    for i in range(count):
-        dst[i] += value
-
-
-cdef inline void _accumulate(char* dst, const char* src, const Loop* loops, int kind) noexcept nogil:
+cdef inline void _accumulate(
+    char* dst, const char* src, const Loop* loops, Hints hints, int kind
+) noexcept nogil:
     cdef Loop inner = loops[0], middle = loops[1], outer = loops[2]
     cdef idx item = size_of(sum_kind(kind))
     cdef bint dense = inner.src == size_of(kind) and inner.dst == item
@@ -162,15 +163,15 @@ cdef inline void _accumulate(char* dst, const char* src, const Loop* loops, int 
         to, source = dst + k * outer.dst, src + k * outer.src
         if dense:
             for j in range(middle.count):
-                _add_row(to + j * middle.dst, source + j * middle.src, inner.count * item, kind, 0)
-            continue
-        if kind == F32 and inner.src == 0 and inner.dst == item:  # counting patches
-            for j in range(middle.count):
-                _add_value(<f32*>(to + j * middle.dst), (<f32*>(source + j * middle.src))[0], inner.count)
+                _add_row(
+                    to + j * middle.dst, source + j * middle.src, inner.count * item, kind, 0, hints
+                )
             continue
         for j in range(middle.count):
             for i in range(inner.count):
-                _add_row(to + i * inner.dst, source + i * inner.src, item, kind, item)
+                _add_row(
+                    to + i * inner.dst, source + i * inner.src, item, kind, item, Hints(False, 0, 0)
+                )
             to += middle.dst
             source += middle.src
 
@@ -194,13 +195,15 @@ cdef inline idx _scatter(
                     return i + step
                 _add_row(
                     rows + row * job.table_stride, values + (i + step) * job.list_stride,
-                    job.row_bytes, kind, single,
+                    job.row_bytes, kind, single, Hints(False, 0, 0),
                 )
             i += 8
         while i < job.count:
             if job.ahead and i + job.ahead < job.count:
                 row = read_index(job.indices + (i + job.ahead) * index_size, index_size)
-                _prefetch_item(rows, row, job.table_stride, job.row_bytes, 1, ONE if single else MANY)
+                _prefetch_item(
+                    rows, row, job.table_stride, job.row_bytes, 1, ONE if single else MANY
+                )
                 if not single and job.positions:
                     row = job.positions[i + job.ahead]
                     _prefetch_item(values, row, job.list_stride, job.row_bytes, 1, MANY)
@@ -210,7 +213,7 @@ cdef inline idx _scatter(
             position = job.positions[i] if job.positions else i
             _add_row(
                 rows + row * job.table_stride, values + position * job.list_stride,
-                job.row_bytes, kind, single,
+                job.row_bytes, kind, single, Hints(False, 0, 0),
             )
             i += 1
         job.indices += job.index_step
@@ -230,7 +233,7 @@ cdef inline idx _scatter_narrow(
 
 
 cdef inline idx _with_kind(
-    int leaf, char* dst, const char* src, const void* job, int kind
+    int leaf, char* dst, const char* src, const void* job, const Hints* hints, int kind
 ) noexcept nogil:
     cdef const Sum* terms = <const Sum*>job
     cdef const Lookup* lookup = <const Lookup*>job
@@ -238,7 +241,7 @@ cdef inline idx _with_kind(
     cdef vec start
     cdef int item = size_of(sum_kind(kind))
     if leaf == STRIDED:
-        _accumulate(dst, src, <const Loop*>job, kind)
+        _accumulate(dst, src, <const Loop*>job, hints[0], kind)
     elif leaf == INDEXED:
         if lookup.row_bytes == item:
             return _scatter_narrow(dst, src, lookup, kind, item)
@@ -251,63 +254,69 @@ cdef inline idx _with_kind(
         local = terms[0]
         start = _zero(sum_kind(kind), local.negative_zero)
         _cover(
-            SUM, Row(dst, NULL, NULL, &local), start,
+            SUM, Row(dst, NULL, NULL, &local, 0, 0), start,
             local.items * size_of(sum_kind(kind)), kind, local.stream,
         )
     return 0
 
 
 cdef inline idx _by_kind(
-    int leaf, char* dst, const char* src, const void* job, int kind
+    int leaf, char* dst, const char* src, const void* job, const Hints* hints, int kind
 ) noexcept nogil:
     if kind == F32:
-        return _with_kind(leaf, dst, src, job, F32)
+        return _with_kind(leaf, dst, src, job, hints, F32)
     if kind == F64:
-        return _with_kind(leaf, dst, src, job, F64)
+        return _with_kind(leaf, dst, src, job, hints, F64)
     if kind == F16:
-        return _with_kind(leaf, dst, src, job, F16)
+        return _with_kind(leaf, dst, src, job, hints, F16)
     if kind == BF16:
-        return _with_kind(leaf, dst, src, job, BF16)
+        return _with_kind(leaf, dst, src, job, hints, BF16)
     if size_of(kind) == 1:
-        return _with_kind(leaf, dst, src, job, U8)
+        return _with_kind(leaf, dst, src, job, hints, U8)
     if size_of(kind) == 2:
-        return _with_kind(leaf, dst, src, job, U16)
+        return _with_kind(leaf, dst, src, job, hints, U16)
     if size_of(kind) == 4:
-        return _with_kind(leaf, dst, src, job, U32)
-    return _with_kind(leaf, dst, src, job, U64)
+        return _with_kind(leaf, dst, src, job, hints, U32)
+    return _with_kind(leaf, dst, src, job, hints, U64)
 
 
-cdef void accumulate(char* dst, const char* src, int kind, const Loop* three) noexcept nogil:
+cdef void accumulate(
+    char* dst, const char* src, int kind, const Loop* three, const Hints* hints
+) noexcept nogil:
     """Add items of `kind` to items of its sum's kind, over three loops, innermost first."""
-    _by_kind(STRIDED, dst, src, three, kind)
+    _by_kind(STRIDED, dst, src, three, hints, kind)
 
 
 cdef idx scatter(char* dst, const char* src, int kind, const Lookup* job) noexcept nogil:
     """Add to the chosen rows, in order; return how many came before an index outside."""
-    return _by_kind(INDEXED, dst, src, job, kind)
+    return _by_kind(INDEXED, dst, src, job, NULL, kind)
 
 
 cdef void sum_sources(char* dst, const Sum* terms) noexcept nogil:
-    _by_kind(SUM, dst, NULL, terms, terms.kind)
+    _by_kind(SUM, dst, NULL, terms, NULL, terms.kind)
 
 
 cdef inline void _blend(
     char* dst, const char* src, const char* factors, idx factor_stride, idx items, Loop rows,
-    int kind,
+    Hints hints, int kind,
 ) noexcept nogil:
     cdef vec unused = _zero(U8, False)
     cdef Row row
     cdef idx j
     for j in range(rows.count):
-        row = Row(dst + j * rows.dst, src + j * rows.src, factors + j * factor_stride, NULL)
+        row = Row(
+            dst + j * rows.dst, src + j * rows.src, factors + j * factor_stride, NULL,
+            hints.src_ahead, hints.dst_ahead,
+        )
         _cover(BLEND, row, unused, items * size_of(kind), kind, False)
 
 
 cdef void blend(
-    char* dst, const char* src, const char* factors, idx factor_stride, int kind, const Loop* two
+    char* dst, const char* src, const char* factors, idx factor_stride, int kind, const Loop* two,
+    const Hints* hints,
 ) noexcept nogil:
     """dst += src * factors, over rows of contiguous float32 or float64."""
     if kind == F32:
-        _blend(dst, src, factors, factor_stride, two[0].count, two[1], F32)
+        _blend(dst, src, factors, factor_stride, two[0].count, two[1], hints[0], F32)
     else:
-        _blend(dst, src, factors, factor_stride, two[0].count, two[1], F64)
+        _blend(dst, src, factors, factor_stride, two[0].count, two[1], hints[0], F64)

@@ -119,7 +119,9 @@ cdef void _round_to_64_bits(u64* dst, int kind, const f64* src, idx count) noexc
         value = src[i] if src[i] == src[i] else 0
         value = value if value > low else low
         size = -value if value < 0 else value
-        size = (size + 4503599627370496.0) - 4503599627370496.0 if size < 4503599627370496.0 else size
+        size = (
+            (size + 4503599627370496.0) - 4503599627370496.0 if size < 4503599627370496.0 else size
+        )
         size = 0 if value >= beyond else size
         dst[i] = highest if value >= beyond else -<u64>size if value < 0 else <u64>size
 

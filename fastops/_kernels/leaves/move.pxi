@@ -20,6 +20,7 @@ cdef enum:  # which loop visits the items
 
 cdef enum:
     LONG_ROW = 512  # from here, aligning the stores repays its extra piece
+    STREAM_AHEAD = 2048  # bytes, in a streamed row whose caller names nothing to prefetch
     PREFETCH_LIMIT = 512  # of a longer row, the hardware prefetches the rest
 
 
@@ -44,16 +45,18 @@ cdef inline void _move_line(char* dst, const char* src, bint streaming) noexcept
 
 
 cdef inline void _move_long(
-    char* dst, const char* src, idx width, idx advance, bint streaming
+    char* dst, const char* src, idx width, bint repeating, bint streaming, idx ahead
 ) noexcept nogil:
-    """Move a line or more; with `advance` 0, `src` is a pattern of two lines to repeat."""
+    """Move a line or more; if `repeating`, `src` is a pattern of two lines to repeat."""
     cdef idx at = -<size_t>dst % LINE
-    cdef idx phase = -1 if advance else LINE - 1
+    cdef idx phase = LINE - 1 if repeating else -1
     if streaming:  # An ordinary store into a streamed line would fetch it.
         memcpy(dst, src, at)
     elif at:
         _move_line(dst, src, False)
     while at + LINE <= width:
+        if streaming and not repeating:
+            prefetch(src + at + ahead)
         _move_line(dst + at, src + (at & phase), streaming)
         at += LINE
     if streaming:
@@ -63,16 +66,16 @@ cdef inline void _move_long(
 
 
 cdef inline void _move_item(
-    char* dst, const char* src, idx width, int size, int pieces
+    char* dst, const char* src, idx width, int size, int pieces, idx ahead
 ) noexcept nogil:
     cdef idx at
     if pieces == STREAMED and size > WIDTH:
-        _move_long(dst, src, width, 1, True)
+        _move_long(dst, src, width, False, True, ahead)
     elif pieces == STREAMED:
         for at in range(<idx>(<size_t>width // size)):
             stream(dst + at * size, load(src + at * size, size), size)
     elif size > WIDTH:
-        _move_long(dst, src, width, 1, False)
+        _move_long(dst, src, width, False, False, 0)
     else:
         store(dst, load(src, size), size)
         if pieces == MANY:
@@ -100,16 +103,18 @@ cdef inline void _move_strided(
             i = inner.count
             while pieces == ONE and size <= 8 and i >= 4:
                 for step in range(4):
-                    _move_item(to + step * inner.dst, source + step * inner.src, width, size, ONE)
+                    _move_item(
+                        to + step * inner.dst, source + step * inner.src, width, size, ONE, 0
+                    )
                 to += 4 * inner.dst
                 source += 4 * inner.src
                 i -= 4
             while i:
-                if size >= 16 and src_ahead:
+                if size >= 16 and src_ahead and not (pieces == STREAMED and size > WIDTH):
                     _prefetch_row(source + src_ahead, size if pieces == ONE else width)
                 if size >= 16 and pieces != STREAMED and dst_ahead:
                     _prefetch_row(to + dst_ahead, size if pieces == ONE else width)
-                _move_item(to, source, width, size, pieces)
+                _move_item(to, source, width, size, pieces, src_ahead or STREAM_AHEAD)
                 to += inner.dst
                 source += inner.src
                 i -= 1
@@ -133,7 +138,7 @@ cdef inline idx _move_indexed(
                 row = read_index(job.indices + (i + step) * index_size, index_size)
                 if <size_t>row >= <size_t>job.length:
                     return i
-                _move_item(to, rows + row * job.table_stride, size, size, ONE)
+                _move_item(to, rows + row * job.table_stride, size, size, ONE, 0)
                 to += job.list_stride
             i += 8
         while i < job.count:
@@ -143,7 +148,7 @@ cdef inline idx _move_indexed(
             row = read_index(job.indices + i * index_size, index_size)
             if <size_t>row >= <size_t>job.length:
                 return i
-            _move_item(to, rows + row * job.table_stride, job.row_bytes, size, pieces)
+            _move_item(to, rows + row * job.table_stride, job.row_bytes, size, pieces, STREAM_AHEAD)
             to += job.list_stride
             i += 1
         job.indices += job.index_step
@@ -220,7 +225,9 @@ cdef void _fill_rows(
     cdef idx j, k
     for k in range(loops[1].count):
         for j in range(loops[0].count):
-            _move_long(dst + k * loops[1].dst + j * loops[0].dst, pattern, width, 0, streaming)
+            _move_long(
+                dst + k * loops[1].dst + j * loops[0].dst, pattern, width, True, streaming, 0
+            )
 
 
 cdef inline void _reverse(char* dst, const char* src, idx count, int size) noexcept nogil:

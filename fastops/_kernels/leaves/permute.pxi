@@ -61,7 +61,10 @@ cdef inline void _long_sources(
         _transpose_lanes(turned + i * LANES)
     for lane in range(LANES):
         for i in range(lanes * n // LANES):
-            _emit(dst + dst_rows[lane * n + i * LANES // lanes], turned[i * LANES + lane], WIDTH, hints, mode)
+            _emit(
+                dst + dst_rows[lane * n + i * LANES // lanes], turned[i * LANES + lane], WIDTH,
+                hints, mode,
+            )
 
 
 cdef inline void _packed_sources(
@@ -74,7 +77,9 @@ cdef inline void _packed_sources(
     cdef vec turned[32]
     for lane in range(LANES):
         for i in range(lanes * n // LANES):
-            turned[i * LANES + lane] = _fetch(src + src_rows[lane * n + i * LANES // lanes], hints, mode)
+            turned[i * LANES + lane] = _fetch(
+                src + src_rows[lane * n + i * LANES // lanes], hints, mode
+            )
     for i in range(lanes * n // LANES):
         _transpose_lanes(turned + i * LANES)
     for lane in range(lanes):
@@ -109,7 +114,9 @@ cdef inline void _transpose_all(
 ) noexcept nogil:
     """Cover the rows and columns with tiles; a ragged last one overlaps its neighbour."""
     cdef idx down = 16 // size * (LANES if form == PACKED_SOURCES else lanes)
-    cdef idx across = 16 // size * (LANES if form == LONG_SOURCES else lanes if form == PACKED_SOURCES else 1)
+    cdef idx across = (
+        16 // size * (LANES if form == LONG_SOURCES else lanes if form == PACKED_SOURCES else 1)
+    )
     cdef idx row, column, _i
     cdef char* to
     cdef const char* source
@@ -122,11 +129,20 @@ cdef inline void _transpose_all(
                 row = min(row, tile.rows - down)
                 to, source = dst + row * size, src + column * size
                 if form == LONG_SOURCES:
-                    _long_sources(to, source, tile.src_rows + row, tile.dst_rows + column, &hints, size, lanes, mode)
+                    _long_sources(
+                        to, source, tile.src_rows + row, tile.dst_rows + column, &hints, size,
+                        lanes, mode,
+                    )
                 elif form == PACKED_SOURCES:
-                    _packed_sources(to, source, tile.src_rows + row, tile.dst_rows + column, &hints, size, lanes, mode)
+                    _packed_sources(
+                        to, source, tile.src_rows + row, tile.dst_rows + column, &hints, size,
+                        lanes, mode,
+                    )
                 else:
-                    _any_sources(to, source, tile.src_rows + row, tile.dst_rows + column, &hints, size, lanes, mode)
+                    _any_sources(
+                        to, source, tile.src_rows + row, tile.dst_rows + column, &hints, size,
+                        lanes, mode,
+                    )
                 row += down
             column += across
         dst += outer.dst
@@ -134,7 +150,9 @@ cdef inline void _transpose_all(
 
 
 cdef inline int _mode(const Hints* hints) noexcept nogil:
-    return STREAMING if hints.stream else PREFETCHING if hints.src_ahead or hints.dst_ahead else PLAIN
+    return (
+        STREAMING if hints.stream else PREFETCHING if hints.src_ahead or hints.dst_ahead else PLAIN
+    )
 
 
 cdef inline void _by_mode(

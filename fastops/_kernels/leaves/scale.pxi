@@ -6,12 +6,17 @@ cdef inline void _scale_items(
     int kind, int reads, int writes, bint per_item, bint streaming,
 ) noexcept nogil:
     cdef vec value = load(src + at * size_of(reads), items * size_of(reads))
+    if streaming and reads == kind:
+        prefetch(src + at * size_of(reads) + STREAM_AHEAD)
     if reads != kind:
         value = widen(value, reads)
     if per_item:
         scale = load(factors.scale + at * size_of(kind), items * size_of(kind))
         shift = load(factors.shift + at * size_of(kind), items * size_of(kind))
-    value = add(multiply(value, scale, kind), shift, kind)
+    if reads == kind and factors.divides:
+        value = divide(value, scale, kind)
+    else:
+        value = add(multiply(value, scale, kind), shift, kind)
     if writes != kind:
         value = narrow(value, writes)
     _put(
@@ -24,11 +29,14 @@ cdef inline void _scale_row(
     char* dst, const char* src, idx count, Affine factors, int kind, int reads, int writes,
     bint per_item, bint streaming,
 ) noexcept nogil:
-    cdef vec scale = splat(factors.scale, size_of(kind)), shift = splat(factors.shift, size_of(kind))
+    cdef vec scale = splat(factors.scale, size_of(kind))
+    cdef vec shift = splat(factors.shift, size_of(kind))
     cdef int items = WIDTH // size_of(kind)
     cdef idx at = 0
     while at + items <= count:
-        _scale_items(dst, src, &factors, scale, shift, at, items, kind, reads, writes, per_item, streaming)
+        _scale_items(
+            dst, src, &factors, scale, shift, at, items, kind, reads, writes, per_item, streaming
+        )
         at += items
     while at < count:
         _scale_items(dst, src, &factors, scale, shift, at, 1, kind, reads, writes, per_item, False)
@@ -55,20 +63,3 @@ cdef void affine(
         _scale_from(dst, src, count, factors, streaming, U8)
     else:
         _scale_from(dst, src, count, factors, streaming, F32)
-
-
-cdef void _divide(Real* dst, const Real* src, const Real* weights, idx count, bint per_item) noexcept nogil:
-    cdef Real first = weights[0], weight, quotient
-    cdef idx i
-    for i in range(count):
-        weight = weights[i] if per_item else first
-        quotient = src[i] / weight
-        dst[i] = quotient if weight != 0 else 0
-
-
-cdef void divide(char* dst, const char* src, idx count, const Affine* factors) noexcept nogil:
-    """Divide by the scale; where that is zero, so is the result."""
-    if factors.kind == F32:
-        _divide(<f32*>dst, <const f32*>src, <const f32*>factors.scale, count, factors.per_item)
-    else:
-        _divide(<f64*>dst, <const f64*>src, <const f64*>factors.scale, count, factors.per_item)

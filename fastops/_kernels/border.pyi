@@ -1,0 +1,3 @@
+# Only other Cython modules use this one; see its .pxd.
+
+__pyx_capi__: dict[str, object]

@@ -1,0 +1,8 @@
+# Only other Cython modules use this one; see its .pxd.
+
+from typing import final
+
+__pyx_capi__: dict[str, object]
+
+@final
+class Mover: ...

@@ -1,0 +1,11 @@
+from collections.abc import Sequence
+from typing import final
+
+from fastops._core.typing import Array, Shape
+
+@final
+class Windows:
+    def __init__(
+        self, axes: Sequence[Shape], loops: Sequence[Shape], item: int, mode: int
+    ) -> None: ...
+    def run(self, target: Array, sources: tuple[Array, ...]) -> None: ...

@@ -1,0 +1,11 @@
+from typing import final
+
+@final
+class Governor:
+    @property
+    def pause(self) -> float: ...
+    @property
+    def owner(self) -> int: ...
+    def simulate(
+        self, time: float, caller: int, serial: float, parallel: float, preempted: int = 0
+    ) -> bool: ...
