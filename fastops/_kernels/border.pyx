@@ -12,7 +12,7 @@ from fastops._kernels.shuffle cimport FILLED, TABLE_BYTES, plan_shuffle
 from fastops._kernels.vector cimport LINE
 
 cdef enum:
-    SHORT_ROW = 1024  # bytes up to which a table beats separate passes over the borders
+    SHORT_ROW = 512  # bytes up to which a table beats separate passes over the borders
 
 cdef double REGIONS_COST = 0.25  # cycles a byte of those passes on small planes
 

@@ -7,6 +7,7 @@ from fastops._kernels.vector cimport idx
 cdef enum:
     STREAMED_ROW = 2048  # bytes from which the part lines at a row's ends no longer matter
 
+
 @cython.final
 cdef class Mover:
     cdef int leaf

@@ -13,6 +13,7 @@ cdef enum:  # what a transfer does with its sources
     SUM  # adds up any number
     CLEAR  # ignores them and writes zeros
 
+
 # How one array lies in a nest.
 @cython.final
 cdef class Operand:
@@ -22,6 +23,7 @@ cdef class Operand:
     cdef Mover mover  # between the array and a dense block in scratch; None if used in place
     cdef idx* rows  # where each row of a block starts, in the array or in scratch
     cdef object storage
+
 
 @cython.final
 cdef class Nest:

@@ -7,6 +7,7 @@ cdef enum:
     TABLE_BYTES = 4096  # of target per table; its steps then take a quarter of an L1 or so
     FILLED = -0x7fffffff  # as an item's source: it comes from the fill instead
 
+
 @cython.final
 cdef class Shuffle:
     cdef object storage

@@ -6,6 +6,7 @@ integer that carries a ticket: a limit belongs to the reading before it, and get
 reading back removes the limit instead of setting a new one.
 """
 
+import abc
 import threading
 import weakref
 from collections.abc import Callable
@@ -53,7 +54,7 @@ class ThreadLimits(Limits, threading.local):
     """The limits of the calling thread."""
 
 
-class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
+class _Controller(threadpoolctl.LibController, abc.ABC):  # type: ignore[misc]
     internal_api = "fastops"
     limits: Limits
     count: Callable[[], int]

@@ -6,7 +6,7 @@ recently freed, oldest first.
 
 An idle block is offered to the system (MADV_FREE), which takes it if memory runs short. That
 can cost a quarter of the call that fills the block, so a block that a loop keeps reusing is
-left to a janitor thread, which offers it once the loop has stopped, and then ends.
+left to a janitor thread, which offers it once it stays idle, and then ends.
 """
 
 from time import sleep
@@ -54,10 +54,11 @@ cdef extern from "pythread.h" nogil:
     int PyThread_acquire_lock_timed(PyThread_type_lock lock, long long microseconds, int signals)
     void PyThread_release_lock(PyThread_type_lock lock)
 
-cdef double HOT_SECONDS = 0.1  # a block that is reused within this time is in a loop
+cdef double HOT_SECONDS = 1  # a block that is reused within this time is in a loop
+cdef double IDLE_SECONDS = 0.1  # after which the janitor offers it
 
 cdef enum:
-    HOT_REUSES = 3
+    HOT_REUSES = 2
     ALIGNED_BYTES = 2048  # below this, switching handlers costs more than alignment gains
     MAPPED_BYTES = 128 << 10  # where glibc, too, starts to map
     HUGE_BYTES = 4 << 20  # where NumPy, too, asks for huge pages; smaller blocks are not offered
@@ -234,9 +235,9 @@ cdef void _janitor(void* unused) noexcept nogil:
     cdef double before
     cdef int slot
     while running:
-        woken = PyThread_acquire_lock_timed(alarm, <long long>(HOT_SECONDS * 1e6), 0)
+        woken = PyThread_acquire_lock_timed(alarm, <long long>(IDLE_SECONDS * 1e6), 0)
         _lock()
-        before = now() - (0 if woken else HOT_SECONDS)
+        before = now() - (0 if woken else IDLE_SECONDS)
         for slot in range(cached):
             if cache[slot].waiting and cache[slot].since <= before:
                 offer_pages(cache[slot].data, _header(cache[slot].data).capacity)
@@ -318,7 +319,7 @@ def dismiss_janitor():
         PyThread_acquire_lock_timed(alarm, 0, 0)
         PyThread_release_lock(alarm)
     unlock(&lock)
-    cdef double deadline = now() + HOT_SECONDS
+    cdef double deadline = now() + IDLE_SECONDS
     while running and now() < deadline:
         sleep(0.0002)
         running = janitor_running
