@@ -34,7 +34,9 @@ def test_page(page):
     exec(compile(code, page, "exec"), {})
 
 
-@pytest.mark.parametrize("example", sorted((ROOT / "docs" / "examples").glob("*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "example", sorted((ROOT / "docs" / "examples").glob("*.py")), ids=lambda path: path.name
+)
 def test_example(example, tmp_path):
     skip_without_imports(example.read_text())
     assert subprocess.check_output([sys.executable, example], cwd=tmp_path, timeout=300)
@@ -42,10 +44,11 @@ def test_example(example, tmp_path):
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_docstring(name):
-    test = doctest.DocTestParser().get_doctest(getattr(fo, name).__doc__, {"fo": fo, "np": np}, name, None, 0)
+    test = doctest.DocTestParser().get_doctest(
+        getattr(fo, name).__doc__, {"fo": fo, "np": np}, name, None, 0
+    )
     failed, attempted = doctest.DocTestRunner().run(test)
     assert attempted and not failed
-
 
 
 def test_a_type_checker_knows_which_results_are_blocked(tmp_path):

@@ -122,7 +122,7 @@ cdef class Boxes:
         cdef Call call = Call(
             <void*>self, cnp.PyArray_BYTES(target), cnp.PyArray_BYTES(source),
             cnp.PyArray_BYTES(fills), cnp.PyArray_NDIM(fills) > 0,
-            NULL, boxes * self.blocks, traffic > stream_bytes, traffic > stream_bytes,
+            NULL, boxes * self.blocks, traffic > stream_bytes, traffic > stream_bytes // 2,
         )
         if origins is not None:
             call.origins = <const idx*>cnp.PyArray_DATA(origins)

@@ -104,6 +104,7 @@ cdef class Fold:
     cdef int kind
     cdef int mode
     cdef int inner  # the last axis with a kernel or a stride
+    cdef int outer  # and the first
     cdef idx phases
     cdef idx phase_bytes
     cdef bint copies  # no axis has a kernel, so the inside is copied instead of added to zeros
@@ -121,7 +122,7 @@ cdef class Fold:
         """
         cdef Axis* axis
         cdef int k = 0
-        self.kind, self.mode, self.inner = kind, mode, -1
+        self.kind, self.mode, self.inner, self.outer = kind, mode, -1, -1
         self.copies = kind == sum_kind(kind)
         cdef idx read = size_of(kind), written = size_of(kind)
         for values in reversed(axes):
@@ -138,8 +139,8 @@ cdef class Fold:
             self.copies &= axis.positions == axis.padded
             read *= axis.positions * axis.kernel
             written *= self.grid.count[k]
-            if self.inner < 0 and (axis.kernel > 1 or axis.stride > 1):
-                self.inner = k
+            if axis.kernel > 1 or axis.stride > 1:
+                self.inner, self.outer = k if self.inner < 0 else self.inner, k
             k += 1
         self.grid.ndim, self.traffic = k, read + written
         cdef bint staging = self._choose_rows() and self._choose_block(True)
@@ -203,6 +204,8 @@ cdef class Fold:
             if self._stage_bytes() > 4 * stage_budget:
                 return False
         for k in range(self.grid.ndim):
+            if 0 <= self.outer < k and 4 * block_items(&self.grid) >= budget:
+                break  # One whole plane reads its windows in order.
             wanted = budget // (block_items(&self.grid) // self.grid.extent[k])
             if staging:
                 wanted = min(
@@ -394,7 +397,7 @@ cdef class Fold:
             axis = self.axes + k
             loops[k] = Loop(block.extent[k], axis.position_bytes[0], axis.sum_bytes)
             inside += (block.start[k] + axis.before) * axis.position_bytes[0]
-            if self.traffic > stream_bytes:
+            if self.traffic > stream_bytes // 2:
                 hints.src_ahead += (following[k] - block.start[k]) * axis.position_bytes[0]
                 hints.dst_ahead += (following[k] - block.start[k]) * self.stride[k] * self.in_place
         move_loops(block.sums, inside, size_of(self.kind), loops, self.grid.ndim, hints)

@@ -283,7 +283,8 @@ cdef class Mover:
             strides[loop] = self.loops[loop].src
             steps[2][loop] = Loop(self.loops[loop].count, size, self.loops[loop].dst)
             size *= self.loops[loop].count
-        if size * parts > PLANES_BYTES:
+        cdef idx plane = round_up(size, LINE) + 5 * LINE  # so that no two share cache sets
+        if plane * parts > PLANES_BYTES:
             return 0
         sort_by_stride(order, strides, n)
         size = unit
@@ -291,8 +292,8 @@ cdef class Mover:
             steps[0][loop] = Loop(self.loops[loop].count, strides[loop], size)
             steps[1][loop] = Loop(self.loops[loop].count, size, steps[2][loop].src)
             size *= self.loops[loop].count
-        steps[0][n], steps[1][n] = Loop(parts, unit, size), Loop(parts, size, size)
-        steps[2][n] = Loop(parts, size, unit)
+        steps[0][n], steps[1][n] = Loop(parts, unit, plane), Loop(parts, plane, plane)
+        steps[2][n] = Loop(parts, plane, unit)
         movers = [plan_mover(steps[loop], n + 1, unit, total_bytes, False) for loop in range(3)]
         cdef double cost = sum([(<Mover>mover).cost for mover in movers])
         if cost < self.cost:

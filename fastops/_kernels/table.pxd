@@ -90,6 +90,7 @@ ctypedef struct Affine:
     const char* shift
     bint per_item
     bint divides  # x / scale instead, and 0 where the scale is 0
+    idx ahead  # bytes of x to prefetch; 0 for none
 
 cdef enum:  # how a cast treats values that its target cannot hold
     NEAREST  # round to nearest even, and saturate

@@ -26,7 +26,7 @@ cdef extern from "Python.h":
 cdef enum:
     GROUP = 8  # sources added in one pass; more streams than this defeat the prefetcher
     WORTH_REPLANNING = 1 << 21
-    SUM_AHEAD = 3072  # bytes; helps up to four sources, and beyond that crowds out their loads
+    AHEAD = 3072  # bytes to prefetch along a row; with over four sources it crowds out loads
     CHUNK_BYTES = 2048  # converted at a time, so that reading and writing overlap
 
 cdef enum:  # slots of scratch, each a block; after these come two for each source of a group
@@ -174,7 +174,7 @@ cdef class Transfer:
             raise MemoryError(f"no memory to list {count} arrays")
         cdef Call call = Call(
             <void*>self, cnp.PyArray_BYTES(target), table, count, NULL,
-            self.traffic > stream_bytes, self.traffic > stream_bytes * 3 // 4,
+            self.traffic > stream_bytes, self.traffic > stream_bytes // 2,
         )
         try:
             for i in range(count):
@@ -275,9 +275,12 @@ cdef class Transfer:
             if k and not (held[k] and held_at[k] == offset):
                 held[k] = self._fetch(block, call.sources[k - 1], SOURCES + k - 1)
                 held_at[k] = offset
+        operand = item_of(<void*>(<Nest>block.nest).operands, 1)
+        cdef bint rows_in_place = (<Operand>operand).mover is None
         cdef Affine factors = Affine(
             self.compute, self.reads, self.writes, NULL, NULL, (<Nest>block.nest).per_item,
             (<Nest>block.nest).operation == DIVIDE,
+            AHEAD if call.far and rows_in_place else 0,
         )
         for row in range((<Nest>block.nest).row_count):
             if call.count > 1:
@@ -317,7 +320,7 @@ cdef class Transfer:
                         blocks[k] + (<Operand>item_of(operands, form)).rows[row],
                         self.types[form], self.reads, items,
                     )
-                    rows[k + GROUP] = rows[k] + SUM_AHEAD
+                    rows[k + GROUP] = rows[k] + AHEAD
                 partial = block.scratch + WIDE * self.slot + row * items * size_of(self.compute)
                 to = dst + (<Operand>item_of(operands, 0)).rows[row]
                 terms.partial = partial if first else NULL

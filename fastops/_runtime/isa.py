@@ -25,9 +25,9 @@ def select(cap: str) -> None:
 def thresholds() -> tuple[int, int]:
     """Give the bytes from which a call streams its stores, and from which it prefetches.
 
-    A copy gains from streaming once source and target together exceed the L3 by a quarter.
+    A copy gains from streaming once source and target together exceed the L3 by half.
     """
-    return min(machine.cache_bytes(3), _MOST_USABLE_L3) * 5 // 4, machine.cache_bytes(2)
+    return min(machine.cache_bytes(3), _MOST_USABLE_L3) * 3 // 2, machine.cache_bytes(2)
 
 
 select(os.environ.get("FASTOPS_ISA", "").strip().lower() or NAMES[-1])

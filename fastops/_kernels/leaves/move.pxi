@@ -97,17 +97,21 @@ cdef inline void _move_strided(
     cdef char* to
     cdef const char* source
     for k in range(outer.count):
+        to, source = dst + k * outer.dst, src + k * outer.src
+        if 16 <= size < LINE and inner.count == 2 and (pieces == ONE or width == size):
+            for j in range(middle.count):  # Two halves of a wider block.
+                if src_ahead:
+                    prefetch(source + src_ahead + (j & 1) * inner.src)
+                _move_item(to, source, size, size, pieces, 0)
+                _move_item(to + inner.dst, source + inner.src, size, size, pieces, 0)
+                to, source = to + middle.dst, source + middle.src
+            continue
         for j in range(middle.count):
-            to = dst + k * outer.dst + j * middle.dst
-            source = src + k * outer.src + j * middle.src
             i = inner.count
             while pieces == ONE and size <= 8 and i >= 4:
                 for step in range(4):
-                    _move_item(
-                        to + step * inner.dst, source + step * inner.src, width, size, ONE, 0
-                    )
-                to += 4 * inner.dst
-                source += 4 * inner.src
+                    _move_item(to, source, width, size, ONE, 0)
+                    to, source = to + inner.dst, source + inner.src
                 i -= 4
             while i:
                 if size >= 16 and src_ahead and not (pieces == STREAMED and size > WIDTH):
@@ -115,15 +119,14 @@ cdef inline void _move_strided(
                 if size >= 16 and pieces != STREAMED and dst_ahead:
                     _prefetch_row(to + dst_ahead, size if pieces == ONE else width)
                 _move_item(to, source, width, size, pieces, src_ahead or STREAM_AHEAD)
-                to += inner.dst
-                source += inner.src
-                i -= 1
+                to, source, i = to + inner.dst, source + inner.src, i - 1
+            to += middle.dst - inner.count * inner.dst
+            source += middle.src - inner.count * inner.src
 
 
 cdef inline idx _move_indexed(
-    char* dst, const char* src, const Lookup* lookup, int size, int pieces, int index_size
+    char* dst, const char* src, Lookup job, int size, int pieces, int index_size
 ) noexcept nogil:
-    cdef Lookup job = lookup[0]
     cdef idx i, table, row, step
     cdef char* to
     cdef const char* rows
@@ -175,11 +178,13 @@ cdef inline idx _visit(
     if visit == STRIDED:
         _move_strided(dst, src, width, <const Loop*>job, hints, size, pieces)
         return 0
-    if pieces == ONE and size <= 8 and (<const Lookup*>job).index_size == 4:
-        return _move_indexed(dst, src, <const Lookup*>job, size, pieces, 4)
-    if pieces == ONE and size <= 8:
-        return _move_indexed(dst, src, <const Lookup*>job, size, pieces, 8)
-    return _move_indexed(dst, src, <const Lookup*>job, size, pieces, (<Lookup*>job).index_size)
+    cdef Lookup lookup = (<const Lookup*>job)[0]
+    if pieces != ONE or size > 8 or lookup.table_stride != size or lookup.list_stride != size:
+        return _move_indexed(dst, src, lookup, size, pieces, lookup.index_size)
+    lookup.table_stride = lookup.list_stride = size  # now constants, which the addressing absorbs
+    if lookup.index_size == 4:
+        return _move_indexed(dst, src, lookup, size, pieces, 4)
+    return _move_indexed(dst, src, lookup, size, pieces, 8)
 
 
 cdef inline idx _by_size(
@@ -195,7 +200,7 @@ cdef inline idx _by_width(
 ) noexcept nogil:
     if hints.stream and width >= LONG_ROW:
         return _visit(dst, src, width, job, hints, visit, 2 * LINE, STREAMED)
-    if hints.stream and width % LINE == 0:
+    if hints.stream and width % WIDTH == 0:
         return _visit(dst, src, width, job, hints, visit, WIDTH, STREAMED)
     if hints.stream and width % 16 == 0:
         return _visit(dst, src, width, job, hints, visit, 16, STREAMED)

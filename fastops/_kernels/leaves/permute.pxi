@@ -276,9 +276,12 @@ cdef inline void _replay_all(
     if program.count == 3 and program.steps[0].target < 0 and program.steps[1].target < 0:
         _replay_short(dst, src, program, repeat, fill, hints, 3, mode)
         return
-    while repeat.count >= 4:
-        _replay(dst, src, program, repeat, fill, hints, 4, mode)
-        dst, src, repeat.count = dst + 4 * repeat.dst, src + 4 * repeat.src, repeat.count - 4
+    # Each of four streams takes a quarter, in order, which the hardware prefetcher can follow.
+    cdef idx quarter = repeat.count // 4, i
+    cdef Loop apart = Loop(4, quarter * repeat.src, quarter * repeat.dst)
+    for i in range(quarter):
+        _replay(dst + i * repeat.dst, src + i * repeat.src, program, apart, fill, hints, 4, mode)
+    dst, src = dst + 4 * apart.dst, src + 4 * apart.src
     if repeat.count & 2:
         _replay(dst, src, program, repeat, fill, hints, 2, mode)
         dst, src = dst + 2 * repeat.dst, src + 2 * repeat.src

@@ -6,8 +6,8 @@ cdef inline void _scale_items(
     int kind, int reads, int writes, bint per_item, bint streaming,
 ) noexcept nogil:
     cdef vec value = load(src + at * size_of(reads), items * size_of(reads))
-    if streaming and reads == kind:
-        prefetch(src + at * size_of(reads) + STREAM_AHEAD)
+    if reads == kind and factors.ahead:
+        prefetch(src + at * size_of(reads) + factors.ahead)
     if reads != kind:
         value = widen(value, reads)
     if per_item:
