@@ -85,6 +85,8 @@ def _indices(draw, shape, length, mode):
         low, high = draw.choice([(low, high), (-3 * length, 3 * length), (-(2**63), 2**64)])
     low, high = max(low, limits.min), min(high - 1, limits.max)
     values = rng.integers(low, max(low, high), shape, reference.native(dtype), endpoint=True)
+    if draw.random() < 0.2:
+        values = np.sort(values, None).reshape(shape)
     return awkward.view(draw, values.astype(dtype))
 
 

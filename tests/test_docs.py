@@ -57,7 +57,7 @@ def test_a_type_checker_knows_which_results_are_blocked(tmp_path):
         "import numpy as np, fastops as fo\n"
         "x = np.ones((1, 2, 3, 4))\n"
         "b = fo.reorder(x, 'nChw8c')\n"
-        "reveal_type((fo.pad(b, 1), fo.pad_spatial(b, [1, 1]), fo.add_n([b, b]), fo.add_n([x], out=b)))\n"
+        "reveal_type((fo.pad(b, 1), fo.pad_spatial(b, []), fo.add_n([b]), fo.add_n([x], out=b)))\n"
         "reveal_type((fo.pad(x, 1), fo.add_n([x, x]), fo.to_plain(b), fo.scatter_add(x, [0], 1)))\n"
     )
     code = "import mypy.api; print(mypy.api.run(['--follow-imports=silent', 'use.py'])[0])"

@@ -17,9 +17,12 @@ def as_array(x: Any, name: str) -> Array:
     array: Array = x
     if type(x) is not np.ndarray:
         masked = sys.modules.get("numpy.ma")  # None means that nobody can have made one
-        if masked and isinstance(x, masked.MaskedArray):
-            raise TypeError(f"{name} is a masked array, and its mask would be lost")
         array = np.asarray(x)
+        parts = x if array.ndim > 1 and isinstance(x, list | tuple) else (x,)
+        if masked and any(isinstance(part, masked.MaskedArray) for part in parts):
+            raise TypeError(f"{name} is a masked array, and its mask would be lost")
+    if not array.itemsize and array.dtype.kind in "SU":  # NumPy cannot allocate such a result.
+        return np.broadcast_to(np.zeros((), array.dtype.kind), array.shape)
     if array.dtype.hasobject:
         raise TypeError(
             f"{name} has dtype {array.dtype}, but object and StringDType arrays hold references, "

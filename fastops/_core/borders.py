@@ -1,12 +1,13 @@
 """Border modes and fill values, as pads, windows and patches take them."""
 
-import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from fastops._core import dtypes
+from fastops._core.caching import cached
 from fastops._core.typing import Array, DType, Shape
 from fastops._kernels.fold import Fold
 
@@ -28,19 +29,25 @@ def check_extendable(axis: int, length: int, mode: int) -> None:
         raise ValueError(f"can't extend empty axis {axis} using modes other than 'constant'")
 
 
+@cached
+def _integer_limits(dtype: DType) -> range | None:
+    """Return what an integer dtype can hold; `ml_dtypes` has narrow ones of its own."""
+    match = re.fullmatch(r"(u?)int(\d+)", dtype.name)
+    if not match:
+        return None
+    count = 1 << int(match[2])
+    return range(count) if match[1] else range(-count // 2, count // 2)
+
+
 def fill(value: Any, dtype: DType, name: str) -> Array:
     """Return one fill value as a 0-d array, cast as NumPy's assignment casts."""
     item = np.zeros((), dtype)
-    if type(value) is not int and type(value) is not float:
-        if dtype.names is None and np.ndim(value):
-            raise ValueError(f"{name} is {value!r:.80}, but must be one scalar")
-        if dtype.kind in "iu":
-            value = np.asarray(value).item()
+    if type(value) not in (int, float) and dtype.names is None and np.ndim(value):
+        raise ValueError(f"{name} is {value!r:.80}, but must be one scalar")
     try:
-        if dtype.kind in "iu":
-            value = int(value) if isinstance(value, str | bytes) else math.trunc(value)
-            bits = 8 * dtype.itemsize - (dtype.kind == "i")
-            if not (-(1 << bits) if dtype.kind == "i" else 0) <= value < 1 << bits:
+        if limits := _integer_limits(dtype):
+            value = int(value)
+            if value not in limits:
                 raise OverflowError
         item[()] = value
     except (OverflowError, ValueError):

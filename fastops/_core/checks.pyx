@@ -1,5 +1,7 @@
 """The two checks that every call makes, and that cost too much in Python for a tiny one."""
 
+from collections.abc import Sequence
+
 cimport numpy as cnp
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 
@@ -9,7 +11,10 @@ cnp.import_array()
 cdef object _integers(object value, str name, object whole, int depth):
     if type(value) is int:
         return value
-    if isinstance(value, (tuple, list, range)) and depth:
+    if depth and (
+        isinstance(value, (tuple, list))
+        or isinstance(value, Sequence) and not isinstance(value, (str, bytes))
+    ):
         if len(value) > 128:
             raise ValueError(f"{name} has {len(value)} entries, more than an array has axes")
         return tuple([_integers(entry, name, whole, depth - 1) for entry in value])

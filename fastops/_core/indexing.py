@@ -15,13 +15,27 @@ MODES = {"raise": 0, "wrap": 1, "clip": 2}  # as in _kernels/table.pxd
 RAISE = MODES["raise"]
 
 
+def _from_python(indices: Any, name: str) -> Any:
+    """NumPy makes floats or objects of no integers, of mixed kinds, and of huge ones."""
+    array = np.asarray(indices)
+    if array.dtype.kind not in "fO":
+        return array
+    objects = np.array(indices, object)
+    if not all(isinstance(entry, int | np.integer) for entry in objects.flat):
+        return array
+    for entry in objects.flat:
+        if not -(1 << 63) <= int(entry) < 1 << 63:
+            raise IndexError(f"{name} has the entry {entry}, which is outside any axis")
+    return objects.astype(np.int64)
+
+
 def as_indices(indices: Any, name: str) -> tuple[Array, int]:
     """Return C-contiguous native integers, and their kind."""
+    if type(indices) is not np.ndarray and isinstance(indices, list | tuple | range | int):
+        indices = _from_python(indices, name)
     array = as_array(indices, name)
     if array.dtype.kind not in "iu":
-        if array.size or hasattr(indices, "dtype"):
-            raise TypeError(f"{name} has dtype {array.dtype}, but must be integers")
-        array = array.astype(np.intp)
+        raise TypeError(f"{name} has dtype {array.dtype}, but must be integers")
     number = dtypes.addable(array.dtype, name)
     return transfer.dense(array, number.native), number.kind
 

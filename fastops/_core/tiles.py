@@ -53,6 +53,9 @@ class Tiling:
 
 
 @cached
-def tiling_of(shape: Shape, size: Any, axes: Any, columns: int) -> Tiling:
-    count = columns if type(size) is int else len(flat(size, "size"))
+def tiling_of(shape: Shape, size: Any, axes: Any, columns: int | None) -> Tiling:
+    """A bare `size` serves as many axes as `origins` has `columns`, or `axes` has entries."""
+    count = len(flat(size, "size"))
+    if type(size) is int:
+        count = columns or (1 if axes is None else len(flat(axes, "axes")))
     return Tiling(shape, per_axis(size, "size", count), axes)

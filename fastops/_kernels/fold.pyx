@@ -86,10 +86,12 @@ cdef idx _next_covered(const Axis* axis, idx at) noexcept nogil:
     cdef idx found = axis.padded, i, j
     if few > many:
         few, few_step, many, step = many, step, few, few_step
-    for i in range(few):
+    for i in range(max(0, ceil_div(at - (many - 1) * step, few_step)), few):
         j = max(0, ceil_div(at - i * few_step, step))
         if j < many:
             found = min(found, i * few_step + j * step)
+        if found == at or not j:
+            break
     return found
 
 
@@ -305,7 +307,11 @@ cdef class Fold:
         if not axis.by_position or block.flat:
             if k != self.inner or self.phases == 1:
                 step *= axis.stride
-            for offset in range(axis.kernel):
+            span = _steps(
+                region.begin - (axis.positions - 1) * axis.stride, region.end, axis.dilation,
+                axis.kernel,
+            )
+            for offset in range(span.begin, span.end):
                 run = offset * axis.dilation
                 span = _steps(region.begin - run, region.end - run, axis.stride, axis.positions)
                 if span.begin < span.end:
@@ -360,7 +366,7 @@ cdef class Fold:
                 span = _steps(run.index - high + 1, run.index - low + 1, 1, run.count)
             else:
                 span = Span(0, run.count if low <= run.index < high else 0)
-            if span.begin < span.end:
+            if span.begin < span.end and _next_covered(axis, at + span.begin) < at + span.end:
                 block.regions[k] = Region(
                     at + span.begin, at + span.end, run.index + run.step * span.begin - low,
                     run.step,

@@ -13,7 +13,7 @@ cimport numpy as cnp
 from libc.string cimport memcpy
 
 from fastops._kernels.grid cimport Grid, dot, seek
-from fastops._kernels.mover cimport add_loops, move_loops
+from fastops._kernels.mover cimport STREAMED_ROW, add_loops, move_loops
 from fastops._kernels.table cimport (
     MAX_LOOPS, NEGATIVE, OUTSIDE, Hints, Lookup, Loop, Owner, far_bytes, leaves,
     owns, stream_bytes,
@@ -336,9 +336,10 @@ def gather(
     cdef Job job
     _describe(&job, x, result, indices, index_kind, axis, batch_dims, mode, GATHER, False)
     cdef idx row = job.lookup.row_bytes
+    cdef bint lined = row == job.lookup.list_stride and row % 16 == 0 and <idx>job.list % LINE == 0
     job.lookup.stream = 2 * cnp.PyArray_NBYTES(result) > stream_bytes and (
-        row >= 2048 or (row == job.lookup.list_stride and (<idx>job.list | row) % 16 == 0)
-    ) and (row >= 2048 or row % LINE or <idx>job.list % LINE == 0)
+        lined or row >= STREAMED_ROW
+    )
     cdef idx units = max(job.table_count, job.lookup.count, row // COLUMN_BYTES)
     launch(_work, &job, Demand(_traffic(&job), _scratch(&job), units, False))
     return not job.failed
@@ -370,7 +371,7 @@ def scatter(
     cdef idx owners = row * job.table_count // LINE if row * job.table_count >= 4 * LINE else 0
     if job.lookup.length * magnitude(job.lookup.table_stride) > stream_bytes // 2:
         owners = max(2 * owners, 8)
-    if not findings:
+    if not findings and not batch_dims:  # Batches would each need their own cuts.
         job.ascending, units = True, max(units, job.lookup.count)
         if job.lookup.length * magnitude(job.lookup.table_stride) < LINE * job.lookup.count:
             job.lookup.ahead = 0  # The walk is dense enough for the hardware to prefetch.

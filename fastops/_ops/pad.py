@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -20,8 +21,6 @@ from fastops._kernels.fold import Fold
 from fastops._runtime.memory import empty
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
     from numpy.typing import ArrayLike
 
     from fastops._core.typing import Array, DType, Ints, Pairs, Shape, Widths
@@ -49,7 +48,7 @@ def _pairs(widths: Any, ndim: int) -> Pairs:
 
 
 def _widths(pad_width: Any, ndim: int) -> Pairs:
-    if not isinstance(pad_width, dict):
+    if type(pad_width) in (int, tuple, list) or not isinstance(pad_width, Mapping):
         return _pairs(integers(pad_width, "pad_width"), ndim)
     pairs = [(0, 0)] * ndim
     for axis, width in pad_width.items():
@@ -86,22 +85,36 @@ def _plan(shape: Shape, strides: Shape, pairs: Pairs, to: Shape, item: int, mode
     return Boxes(axes, item, mode)
 
 
+@cached
+def _default_fill(dtype: DType) -> Array:
+    """Return 0 as `numpy.pad` casts it, or zero bytes for a dtype that has no such value."""
+    try:
+        return fill(0, dtype, "constant_values")
+    except (TypeError, ValueError):
+        return np.zeros((), dtype)
+
+
 def _fills(values: Any, dtype: DType, ndim: int, name: str) -> Array:
     """Return one fill as a 0-d array, or a pair for each axis."""
-    if type(values) is int and not values and dtype.kind not in "SU":
-        return np.zeros((), dtype)
-    if type(values) is float or np.ndim(values) == 0:
+    if type(values) is int and not values:
+        return _default_fill(dtype)
+    if type(values) is float:
         return fill(values, dtype, name)
-    given = np.array(values, object if isinstance(values, list | tuple) else None)
-    if given.size == 1:
-        return fill(given.flat[0], dtype, name)
     try:
-        spread = given.reshape(2) if given.size == 2 and given.shape != (2, 1) else given
-        spread = np.broadcast_to(spread, (ndim, 2))
+        given = np.asarray(values)
+        spread = (
+            given
+            if given.size == 1
+            else np.broadcast_to(
+                given.reshape(2) if given.size == 2 and given.shape != (2, 1) else given, (ndim, 2)
+            )
+        )
     except ValueError:
         raise ValueError(
-            f"{name} has shape {given.shape}, which does not broadcast to {ndim} pairs"
+            f"{name} is {values!r:.80}, which does not broadcast to {ndim} pairs"
         ) from None
+    if given.size == 1:
+        return fill(given.flat[0] if given.ndim else values, dtype, name)
     fills = np.zeros((ndim, 2), dtype)
     for index in np.ndindex(ndim, 2):
         fills[index] = fill(spread[index], dtype, name)
@@ -124,13 +137,18 @@ def _pad_blocked(x: BlockedArray, pairs: Pairs, mode: int, fills: Array, out: An
     padded = _geometry(shape, pairs, mode)[0]
     layout, physical = place(x.layout.tag, padded)
     target = blocked_out(out, layout, padded)
-    if fills.ndim or any([pairs[axis] != (0, 0) for size, axis in blocks if size > 1]):
+    grown = [axis for axis in order if pairs[axis] != (0, 0)]
+    # Where fills meet in a corner, the last logical axis wins, so their order must hold.
+    if any([arrangement.block_of(axis) > 1 for axis in grown]) or (
+        fills.ndim and grown != sorted(grown)
+    ):
         whole = _write(plain(x, "x"), pairs, mode, fills, None, False)
         result = destination(target, physical, data.dtype, ())
         transfer.write(result, whole, padded, arrangement)
         deliver(result, target)
     else:
         pairs = tuple([pairs[axis] for axis in order]) + ((0, 0),) * len(blocks)
+        fills = fills[[*order, *[0] * len(blocks)]] if fills.ndim else fills
         result = _write(data, pairs, mode, fills, target, False)
         transfer.clear_lanes(result, padded, arrangement)
     return wrap(result, layout, padded) if out is None else out

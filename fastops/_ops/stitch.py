@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from fastops._core.typing import Array, DType, Ints, Shape
 
-_LEAST_WEIGHT = 1e-20  # keeps a named weight positive in float32, however many axes multiply
+_LEAST_WEIGHT = 1e-30  # of the largest; keeps a positive weight positive in float32
 
 
 def _named_weights(name: str, size: Shape) -> Array:
@@ -87,13 +87,22 @@ class Stitcher:
             given = given.astype(np.float64, order="C")
             if not (np.isfinite(given).all() and (given >= 0).all()):
                 raise ValueError("weights has a negative, infinite or NaN entry")
-            self._weights, self._count = given, given.ndim
+            # Only their ratios matter, and a power of two changes no bits of those.
+            given = np.ldexp(given, -np.frexp(given.max(initial=0))[1])
+            self._weights = np.where(given > 0, np.maximum(given, _LEAST_WEIGHT), 0)
+            self._count = given.ndim
         windowed_axes(self._axes, 1 if self._count is None else self._count, len(self._shape))
         self._kind = dtypes.float_kind(kind)
         self._sums = _zeros(self._shape, dtypes.FLOATS[self._kind])
         self._totals: Array | None = None  # of the weights; unwindowed axes have length 1
         self._tile: tuple[Any, ...] = (None,)
         self._lock = threading.Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lock": None, "_tile": (None,)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
 
     def __repr__(self) -> str:
         weights = "array" if isinstance(self._weights, np.ndarray) else repr(self._weights)
@@ -149,6 +158,8 @@ class Stitcher:
         """
         batch = plain(patches, "patches")
         given, _ = indexing.as_indices(origins, "origins")
+        if given.shape == batch.shape[:1] == (0,):
+            return
         with self._lock:
             count = given.shape[1] if given.ndim == 2 else self._count or 1
             key = (batch.shape[1:], count, batch.dtype)

@@ -111,7 +111,7 @@ def extract_patches(
     source = plain(x, "x")
     given, _ = indexing.as_indices(origins, "origins")
     rule = option(mode, "mode", MODES)
-    columns = given.shape[1] if given.ndim == 2 else 1
+    columns = given.shape[1] if given.ndim == 2 else None
     tiling = tiling_of(source.shape, integers(size, "size"), integers(axes, "axes"), columns)
     rows = tiling.place(given)
     filler = window_fill(constant_values, source.dtype, rule)

@@ -16,9 +16,19 @@ import threadpoolctl
 
 from fastops._version import __version__
 
+_lock = threading.RLock()
+
 
 class _Ticket:
-    """Lives as long as someone can still end the limit."""
+    """Lives as long as someone can still restore the reading that it came with."""
+
+    def __init__(self, before: list["_Limit"]) -> None:
+        self.before = before
+
+
+class _Limit:
+    def __init__(self, ticket: _Ticket, count: int) -> None:
+        self.ticket, self.count, self.ended = weakref.ref(ticket), count, False
 
 
 @final
@@ -34,20 +44,25 @@ class Limits:
 
     def __init__(self) -> None:
         self.newest: int | None = None
-        self._active: dict[weakref.ref[_Ticket], int] = {}
+        self.active: list[_Limit] = []
 
     def begin(self, ticket: _Ticket, count: int) -> None:
-        entries = list(self._active.copy())
-        for earlier, later in zip(entries, entries[1:]):  # noqa: RUF007
-            if later() is None:  # It can never end, so it hides `earlier` for good.
-                self._active.pop(earlier, None)
-        self._active.pop(weakref.ref(ticket), None)
-        self._active[weakref.ref(ticket)] = count
-        self.newest = count
+        # Of the limits that nobody can end, the last hides the others.
+        endless = [limit for limit in self.active if limit.ticket() is None]
+        self._keep(
+            [limit for limit in self.active if limit not in endless[:-1]] + [_Limit(ticket, count)]
+        )
 
     def end(self, ticket: _Ticket) -> None:
-        self._active.pop(weakref.ref(ticket), None)
-        self.newest = next(reversed(self._active.copy().values()), None)
+        """End the ticket's limit, and any later one that nobody else could end."""
+        later = [limit for limit in self.active if limit not in ticket.before]
+        for limit in later:
+            limit.ended |= limit.ticket() is ticket
+        self._keep(ticket.before + [limit for limit in later if limit.ticket()])
+
+    def _keep(self, limits: list[_Limit]) -> None:
+        self.active = [limit for limit in limits if not limit.ended]
+        self.newest = self.active[-1].count if self.active else None
 
 
 class ThreadLimits(Limits, threading.local):
@@ -62,16 +77,17 @@ class _Controller(threadpoolctl.LibController, abc.ABC):  # type: ignore[misc]
 
     def get_num_threads(self) -> int:
         reading = _Reading(self.count())
-        reading.ticket = _Ticket()
+        reading.ticket = _Ticket(self.limits.active)
         self.last_read.ticket = weakref.ref(reading.ticket)
         return reading
 
     def set_num_threads(self, num_threads: int) -> None:
-        if isinstance(num_threads, _Reading):
-            self.limits.end(num_threads.ticket)
-        else:
-            ticket = vars(self.last_read).pop("ticket", lambda: None)()
-            self.limits.begin(ticket or _Ticket(), max(1, int(num_threads)))
+        with _lock:
+            if isinstance(num_threads, _Reading):
+                self.limits.end(num_threads.ticket)
+            else:
+                ticket = vars(self.last_read).pop("ticket", lambda: None)()
+                self.limits.begin(ticket or _Ticket([]), max(1, int(num_threads)))
 
     def get_version(self) -> str:
         return __version__
@@ -88,3 +104,9 @@ def register(api: str, module: str, limits: Limits, count: Callable[[], int]) ->
         "last_read": threading.local(),
     }
     threadpoolctl.register(type("FastopsController", (_Controller,), attributes))
+
+
+def reset() -> None:
+    """Drop the lock of a thread that a fork left behind."""
+    global _lock
+    _lock = threading.RLock()

@@ -114,6 +114,7 @@ def _in_child() -> None:
     global _default
     _default = _from_environment() or 1
     team.reset()
+    limits.reset()
 
 
 team.set_thread_cap(get_num_threads)

@@ -81,3 +81,38 @@ def test_long_scatters_add_in_index_order(order, row, dtype, instruction_set, th
         np.testing.assert_array_equal(
             fo.scatter_add(target, indices, values), expected.astype(dtype)
         )
+
+
+def test_ascending_indices_of_several_batches_are_each_added_by_one_thread(threads):
+    count = 200_000
+    indices = np.stack([np.arange(count) // 2000, np.full(count, 100), np.full(count, 100)])
+    for _ in range(5):
+        sums = fo.gather_grad(np.ones((3, count), "f4"), indices, (3, 101), 1, batch_dims=1)
+        assert sums[:, 100].tolist() == [0, count, count]
+
+
+@pytest.mark.parametrize("row", [16, 32, 48, 64, 96, 528, 2064])
+@pytest.mark.parametrize("offset", [0, 4, 16, 32])
+def test_streamed_stores_respect_the_alignment_of_out(row, offset, instruction_set):
+    x = np.random.default_rng(0).integers(0, 256, (6, 10, row), "u1")
+    out = awkward.fenced(x.size + offset, False)[offset:].reshape(x.shape)
+    with modes.as_if_large():
+        np.testing.assert_array_equal(fo.gather(x, range(9, -1, -1), 1, out=out), x[:, ::-1])
+        np.testing.assert_array_equal(fo.to_plain(x[::-1, ::-1], out=out), x[::-1, ::-1])
+        np.testing.assert_array_equal(fo.add_n([x, x], out=out), x + x)
+
+
+@pytest.mark.parametrize(("channels", "dtype"), [(3, "u1"), (3, "u2"), (5, "u1"), (7, "u1")])
+def test_odd_pixels_transpose_through_planes(channels, dtype, instruction_set):
+    image = awkward.fenced(203 * 331 * channels * np.dtype(dtype).itemsize, True).view(dtype)
+    image[:] = np.random.default_rng(0).integers(0, 256, image.size)
+    for turns in (1, 3):
+        turned = np.rot90(image.reshape(203, 331, channels), turns)
+        np.testing.assert_array_equal(fo.to_plain(turned), turned)
+
+
+def test_large_narrowing_conversions_may_follow_the_source(instruction_set, threads):
+    planes = np.random.default_rng(0).random((3, 301, 403), "f4")
+    scale = np.float32([255, 100, 50])
+    pixels = fo.transpose(planes[::-1], (1, 2, 0), scale=scale, dtype="u1")
+    np.testing.assert_array_equal(pixels, np.rint(planes[::-1].transpose(1, 2, 0) * scale))

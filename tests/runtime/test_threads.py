@@ -72,9 +72,16 @@ def test_limits_that_are_never_ended_do_not_pile_up():
         fastops.set_num_threads(9)
         for n in [1, 4] * 20:
             threadpoolctl.threadpool_limits(n)
-        print(fastops.get_num_threads(), len(threads._process_limits._active))
+        print(fastops.get_num_threads(), len(threads._process_limits.active))
     """
     assert modes.run_python(code) == "4 2"
+
+
+def test_restoring_a_saved_state_ends_later_limits():
+    saved = threadpool_info()
+    threadpool_limits(1)
+    threadpool_limits(limits=saved)
+    assert fo.get_num_threads() == 5
 
 
 def test_threadpool_info_lists_fastops():
