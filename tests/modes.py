@@ -41,11 +41,11 @@ def always_parallel(threads):
 @contextlib.contextmanager
 def as_if_large(large=True):
     """Stream and prefetch whatever the size."""
-    table.set_thresholds(*((0, 0) if large else isa.thresholds()))
+    table.set_caches(*((0, 0) if large else isa.caches()))
     try:
         yield
     finally:
-        table.set_thresholds(*isa.thresholds())
+        table.set_caches(*isa.caches())
 
 
 def run_python(code, cwd=None, **environment):

@@ -62,7 +62,12 @@ def write(
     operation, compute = "move", 0
     if factors:
         for factor in factors:
-            forms += ((None, _spread(factor.shape, factor.strides, len(shape)), factor.dtype),)
+            strides = (
+                _spread(factor.shape, factor.strides, len(shape))
+                if factor.ndim
+                else (0,) * len(shape)
+            )
+            forms += ((None, strides, factor.dtype),)
         operation = "affine" if len(factors) == 2 else "divide"
         compute = dtypes.F32 if factors[0].itemsize == 4 else dtypes.F64
     elif target.dtype != source.dtype:

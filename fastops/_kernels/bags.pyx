@@ -8,7 +8,7 @@ cimport numpy as cnp
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-from fastops._kernels.table cimport RAISE, Sum, far_bytes, leaves
+from fastops._kernels.table cimport RAISE, Sum, l2_bytes, leaves
 from fastops._kernels.vector cimport (
     I64, LINE, ceil_div, idx, magnitude, prefetch, size_of, sum_kind,
 )
@@ -123,7 +123,7 @@ cdef void _work(void* context, idx part, idx parts, char* scratch) noexcept nogi
 
 cdef int _launch(Bags* job) except -1:
     cdef idx row = job.items * size_of(job.kind)
-    job.far = job.row_count * magnitude(job.row_stride) > far_bytes
+    job.far = job.row_count * magnitude(job.row_stride) > l2_bytes
     return launch(
         _work, job,
         Demand(

@@ -9,10 +9,10 @@ cimport numpy as cnp
 from libc.string cimport memcpy
 
 from fastops._kernels.border cimport Bordered, Box, plan_cell, plan_rows, read_box, repeat_fill
-from fastops._kernels.grid cimport Grid, advance, block_items, blocks_in, dot, grow, seek
+from fastops._kernels.grid cimport Grid, advance, blocks_in, dot, grow, seek
 from fastops._kernels.mover cimport STREAMED_ROW, move_bytes
 from fastops._kernels.shuffle cimport Shuffle
-from fastops._kernels.table cimport MAX_LOOPS, Hints, Loop, stream_bytes
+from fastops._kernels.table cimport MAX_LOOPS, Hints, Loop, far_bytes, stream_bytes
 from fastops._kernels.vector cimport LINE, idx, prefetch
 from fastops._runtime.team cimport Demand, Span, launch, share
 
@@ -20,8 +20,8 @@ cnp.import_array()
 
 cdef enum:
     BLOCK_BYTES = 65536  # spreads the cost of walking the regions; the borders find it in L2
-    STAGED_BYTES = 8192
-    TABLE_WORTHY = 32768  # bytes
+    STAGED_BYTES = 8192  # rows too short to stream go through scratch; small, so phases overlap
+    TABLE_WORTHY = 32768  # bytes of result that repay building a table
     CELL_REPEATS = 16  # fewer do not repay a table
 
 ctypedef struct Call:
@@ -50,7 +50,6 @@ cdef class Boxes:
     cdef idx box_bytes
     cdef idx blocks
     cdef idx stage_bytes  # if not 0, blocks are made in scratch and streamed from there
-    cdef idx dense[MAX_LOOPS]  # their strides there
     cdef Shuffle rows
     cdef Shuffle cells
     cdef Loop repeat
@@ -58,7 +57,7 @@ cdef class Boxes:
     def __init__(self, axes, idx item, int mode, idx box_stride=0):
         """Each axis is (length, stride, origin, extent, target stride, column)."""
         cdef int n = 0, k
-        cdef idx length, stride, origin, extent, to
+        cdef idx length, stride, origin, extent, to, size = item
         cdef bint whole, inner_whole = False, first_whole = False
         self.array.mode, self.array.item = mode, item
         self.box_stride, self.box_bytes = box_stride, item
@@ -88,16 +87,15 @@ cdef class Boxes:
             2 * self.box_bytes > stream_bytes and not self.columns and n > 1
             and self.stride[min(1 + first_whole, n - 1)] < STREAMED_ROW
         )
-        cdef idx budget = max(1, ((STAGED_BYTES if staging else BLOCK_BYTES)) // item)
+        cdef idx budget = max(1, (STAGED_BYTES if staging else BLOCK_BYTES) // item)
         grow(&self.grid, self.stride, max(1, 2 * LINE // item), budget)
         grow(&self.grid, self.array.stride, max(1, LINE // item), budget)
         grow(&self.grid, self.stride, budget, budget)
         self.blocks = blocks_in(&self.grid)
         for k in range(n):
-            self.dense[k] = self.dense[k - 1] * self.grid.extent[k - 1] if k else item
-            staging &= self.grid.extent[k] == 1 or self.dense[k] == self.stride[k]
-        if staging:
-            self.stage_bytes = block_items(&self.grid) * item
+            staging &= self.grid.extent[k] == 1 or self.stride[k] == size
+            size *= self.grid.extent[k]
+        self.stage_bytes = size if staging else 0
         if not self.columns and self.box_bytes >= TABLE_WORTHY:
             self._plan_tables(inner_whole)
 
@@ -122,7 +120,7 @@ cdef class Boxes:
         cdef Call call = Call(
             <void*>self, cnp.PyArray_BYTES(target), cnp.PyArray_BYTES(source),
             cnp.PyArray_BYTES(fills), cnp.PyArray_NDIM(fills) > 0,
-            NULL, boxes * self.blocks, traffic > stream_bytes, traffic > stream_bytes // 2,
+            NULL, boxes * self.blocks, traffic > stream_bytes, traffic > far_bytes,
         )
         if origins is not None:
             call.origins = <const idx*>cnp.PyArray_DATA(origins)

@@ -18,7 +18,7 @@ cimport numpy as cnp
 from fastops._kernels.border cimport CONSTANT, Run, border_run
 from fastops._kernels.grid cimport Grid, advance, block_items, blocks_in, dot, seek
 from fastops._kernels.mover cimport Mover, add_loops, clear_bytes, move_loops, plan_mover
-from fastops._kernels.table cimport MAX_LOOPS, NEAREST, Hints, Loop, leaves, stream_bytes
+from fastops._kernels.table cimport MAX_LOOPS, NEAREST, Hints, Loop, far_bytes, leaves
 from fastops._kernels.vector cimport LINE, ceil_div, idx, round_up, size_of, sum_kind
 from fastops._runtime.team cimport Demand, Span, launch, share
 
@@ -292,7 +292,7 @@ cdef class Fold:
         """Add the chosen regions' windows, choosing a kernel offset or position on axis `k`."""
         cdef idx ahead
         if k < 0:
-            ahead = AHEAD if self.traffic > stream_bytes // 2 and not block.staged else 0
+            ahead = AHEAD if self.traffic > far_bytes and not block.staged else 0
             add_loops(sums, windows, self.kind, block.loops, 2 * self.grid.ndim, ahead)
             return
         cdef const Axis* axis = self.axes + k
@@ -403,7 +403,7 @@ cdef class Fold:
             axis = self.axes + k
             loops[k] = Loop(block.extent[k], axis.position_bytes[0], axis.sum_bytes)
             inside += (block.start[k] + axis.before) * axis.position_bytes[0]
-            if self.traffic > stream_bytes // 2:
+            if self.traffic > far_bytes:
                 hints.src_ahead += (following[k] - block.start[k]) * axis.position_bytes[0]
                 hints.dst_ahead += (following[k] - block.start[k]) * self.stride[k] * self.in_place
         move_loops(block.sums, inside, size_of(self.kind), loops, self.grid.ndim, hints)

@@ -15,8 +15,8 @@ from libc.string cimport memcpy
 from fastops._kernels.grid cimport Grid, dot, seek
 from fastops._kernels.mover cimport STREAMED_ROW, add_loops, move_loops
 from fastops._kernels.table cimport (
-    MAX_LOOPS, NEGATIVE, OUTSIDE, Hints, Lookup, Loop, Owner, far_bytes, leaves,
-    owns, stream_bytes,
+    MAX_LOOPS, NEGATIVE, OUTSIDE, Hints, Lookup, Loop, Owner, far_bytes, l2_bytes, leaves, owns,
+    stream_bytes,
 )
 from fastops._kernels.vector cimport (
     I32, I64, LINE, ceil_div, idx, magnitude, prefetch, size_of,
@@ -310,9 +310,9 @@ cdef void _describe(
     cdef idx table_bytes = shape[axis] * magnitude(strides[axis])
     lookup.ahead = lookup.sweep = 0
     # Out-of-order execution hides the L3's latency from narrow rows, but not the memory's.
-    if table_bytes > (far_bytes if row >= LINE else stream_bytes // (4 if kind == GATHER else 2)):
+    if table_bytes > (l2_bytes if row >= LINE else far_bytes // (2 if kind == GATHER else 1)):
         lookup.ahead = min(max(PREFETCH_BYTES // max(row, LINE), 8), 192)
-    elif job.table_count * table_bytes > far_bytes and 1024 <= table_bytes <= LINE * count:
+    elif job.table_count * table_bytes > l2_bytes and 1024 <= table_bytes <= LINE * count:
         lookup.sweep = ceil_div(table_bytes, count)
 
 
@@ -369,7 +369,7 @@ def scatter(
     cdef idx units = max(job.table_count, row // COLUMN_BYTES)
     # Each owner scans every index, which pays only if a row costs far more than that.
     cdef idx owners = row * job.table_count // LINE if row * job.table_count >= 4 * LINE else 0
-    if job.lookup.length * magnitude(job.lookup.table_stride) > stream_bytes // 2:
+    if job.lookup.length * magnitude(job.lookup.table_stride) > far_bytes:
         owners = max(2 * owners, 8)
     if not findings and not batch_dims:  # Batches would each need their own cuts.
         job.ascending, units = True, max(units, job.lookup.count)

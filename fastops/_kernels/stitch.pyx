@@ -5,7 +5,7 @@ Each thread owns a band of the canvas, and adds its part of every patch in order
 
 cimport numpy as cnp
 
-from fastops._kernels.table cimport MAX_LOOPS, NEAREST, Hints, Loop, far_bytes, leaves
+from fastops._kernels.table cimport MAX_LOOPS, NEAREST, Hints, Loop, l2_bytes, leaves
 from fastops._kernels.vector cimport ceil_div, idx, size_of
 from fastops._runtime.team cimport Demand, Span, launch, share
 
@@ -183,7 +183,7 @@ def add(
     if weights is not None:
         job.weights = cnp.PyArray_BYTES(weights)
     job.origins, job.columns = <const idx*>cnp.PyArray_DATA(origins), cnp.PyArray_DIM(origins, 1)
-    job.far = cnp.PyArray_NBYTES(canvas) > 4 * far_bytes
+    job.far = cnp.PyArray_NBYTES(canvas) > 4 * l2_bytes
     job.ndim, job.covered = cnp.PyArray_NDIM(canvas), Span(0, -1)
     for axis in range(job.ndim):
         k = job.ndim - 1 - axis

@@ -134,7 +134,8 @@ cdef enum:  # what a survey of indices may find
 
 cdef Leaves leaves
 cdef idx stream_bytes  # calls that touch more than this write past the cache
-cdef idx far_bytes  # data larger than this is worth prefetching
+cdef idx far_bytes  # and those that touch more than this prefetch
+cdef idx l2_bytes  # as do random reads from more than this
 
 
 cdef inline bint owns(Owner owner, idx row) noexcept nogil:

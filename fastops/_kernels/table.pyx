@@ -20,7 +20,7 @@ def use(capsule):
     leaves = (<Leaves*>PyCapsule_GetPointer(capsule, "fastops.leaves"))[0]
 
 
-def set_thresholds(idx stream, idx far):
-    global stream_bytes, far_bytes
-    stream_bytes = stream
-    far_bytes = far
+def set_caches(idx l2, idx l3):
+    """A copy gains from streaming once it exceeds the L3 by half, and from prefetching sooner."""
+    global stream_bytes, far_bytes, l2_bytes
+    stream_bytes, far_bytes, l2_bytes = l3 * 3 // 2, l3 * 3 // 4, l2

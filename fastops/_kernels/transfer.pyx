@@ -10,7 +10,7 @@ from fastops._kernels.nest cimport (
     AFFINE, CLEAR, CONVERT, DIVIDE, MOVE, SUM, Nest, Operand, plan_nests,
 )
 from fastops._kernels.table cimport (
-    MAX_LOOPS, NEAREST, ODD, WRAP, Affine, Hints, Loop, Sum, leaves, stream_bytes,
+    MAX_LOOPS, NEAREST, ODD, WRAP, Affine, Hints, Loop, Sum, far_bytes, leaves, stream_bytes,
 )
 from fastops._kernels.vector cimport (
     BF16, F16, F32, LINE, U8, U64, idx, round_up, size_of, sum_kind,
@@ -174,7 +174,7 @@ cdef class Transfer:
             raise MemoryError(f"no memory to list {count} arrays")
         cdef Call call = Call(
             <void*>self, cnp.PyArray_BYTES(target), table, count, NULL,
-            self.traffic > stream_bytes, self.traffic > stream_bytes // 2,
+            self.traffic > stream_bytes, self.traffic > far_bytes,
         )
         try:
             for i in range(count):

@@ -50,7 +50,7 @@ def _check_broadcast(own: Shape, shape: Shape, name: str) -> None:
 
 
 def _factor(value: Any, name: str, shape: Shape, dtype: DType) -> Array:
-    if type(value) in (float, int) and abs(value) < 1e38:
+    if (type(value) is float or type(value) is int) and abs(value) < 1e38:
         return np.array(value, dtype)
     array = as_array(value, name)
     _check_broadcast(array.shape, shape, name)

@@ -22,13 +22,9 @@ def select(cap: str) -> None:
     table.use(importlib.import_module(f"fastops._kernels.{current}").leaves)
 
 
-def thresholds() -> tuple[int, int]:
-    """Give the bytes from which a call streams its stores, and from which it prefetches.
-
-    A copy gains from streaming once source and target together exceed the L3 by half.
-    """
-    return min(machine.cache_bytes(3), _MOST_USABLE_L3) * 3 // 2, machine.cache_bytes(2)
+def caches() -> tuple[int, int]:
+    return machine.cache_bytes(2), min(machine.cache_bytes(3), _MOST_USABLE_L3)
 
 
 select(os.environ.get("FASTOPS_ISA", "").strip().lower() or NAMES[-1])
-table.set_thresholds(*thresholds())
+table.set_caches(*caches())
