@@ -41,6 +41,10 @@ try() {
     "$@" "${operator_tests[@]}" | tail -n 30 | grep -v '%]$'
 }
 
+try_runtime() {
+    venv/bin/pytest -q -p no:cacheprovider "$checkout/tests/runtime" | tail -n 30 | grep -v '%]$'
+}
+
 check_sanitizers() {
     FASTOPS_SANITIZE=1 install
     local runtimes
@@ -82,16 +86,16 @@ check_clang() {
     CC=clang install
     try venv/bin/python
     grep -q "compiler: Clang" config
-    venv/bin/pytest -q -p no:cacheprovider "$checkout/tests/runtime" | tail -n 1
+    try_runtime
 }
 
 check_pythons() {
-    for python in python=3.10 python=3.11 python=3.12 python=3.13 python-freethreading; do
+    for python in ${PYTHONS:-python=3.10 python=3.11 python=3.12 python=3.13 python-freethreading}; do
         rm -rf conda && micromamba create --quiet --yes -p "$work/conda" -c conda-forge "$python"
         install conda/bin/python
         venv/bin/python -VV
         try venv/bin/python
-        venv/bin/pytest -q -p no:cacheprovider "$checkout/tests/runtime" | tail -n 1
+        try_runtime
     done
     venv/bin/python -c "import sys, fastops; assert not sys._is_gil_enabled()"
 }

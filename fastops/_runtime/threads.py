@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import operator
 import os
+import threading
 from collections.abc import Iterator
 
 from fastops._runtime import limits, machine
@@ -25,7 +26,10 @@ def _from_environment() -> int | None:
 
 _default = _from_environment() or (1 if _stranded else _cores)
 _process_count: int | None = None
-_context_count = contextvars.ContextVar[int | None]("fastops.num_threads", default=None)
+# With the thread that set it, since on free-threaded Python new threads inherit the context.
+_context_count = contextvars.ContextVar[tuple[int | None, int]](
+    "fastops.num_threads", default=(None, 0)
+)
 _process_limits = limits.Limits()
 _thread_limits = limits.ThreadLimits()
 
@@ -53,7 +57,9 @@ def get_num_threads() -> int:
     >>> fo.get_num_threads() >= 1
     True
     """
-    count = _context_count.get() or _process_count or _default
+    count, thread = _context_count.get()
+    if count is None or thread != threading.get_ident():
+        count = _process_count or _default
     if _process_limits.newest or _thread_limits.newest:
         count = min(count, _process_limits.newest or count, _thread_limits.newest or count)
     return 1 if _stranded or not team.openmp_version else count
@@ -97,7 +103,7 @@ def num_threads(n: int | None) -> contextlib.AbstractContextManager[None]:
 
 @contextlib.contextmanager
 def _counting(n: int | None) -> Iterator[None]:
-    token = _context_count.set(n)
+    token = _context_count.set((n, threading.get_ident()))
     try:
         yield
     finally:
