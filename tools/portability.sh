@@ -102,11 +102,11 @@ check_pythons() {
 
 check_old-x86() {
     install
-    try qemu-x86_64 -cpu Nehalem venv/bin/python
+    try env -u OPENBLAS_CORETYPE qemu-x86_64 -cpu Nehalem venv/bin/python
     grep -q "instruction set: baseline" config
     # Newer NumPy needs SSE4.2 itself.
     venv/bin/pip install --quiet "numpy==1.26.*" ml_dtypes
-    try env OPENBLAS_CORETYPE=Prescott qemu-x86_64 -cpu qemu64 venv/bin/python
+    try env -u OPENBLAS_CORETYPE qemu-x86_64 -cpu qemu64 venv/bin/python
 }
 
 check_aarch64() {
@@ -120,7 +120,7 @@ check_aarch64() {
     for package in apt/archives/*.deb; do dpkg -x "$package" root; done
 
     fresh_source && fresh_venv python3.11
-    venv/bin/pip install --quiet setuptools Cython
+    venv/bin/pip install --quiet --upgrade setuptools Cython
     venv/bin/pip install --quiet --target site --only-binary :all: \
         --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
         numpy threadpoolctl pytest hypothesis ml_dtypes
