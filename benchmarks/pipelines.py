@@ -17,7 +17,7 @@ import numpy as np
 import fastops as fo
 from fastops._runtime import machine, team
 
-SECONDS = 1.0
+SECONDS = 1
 CORES = machine.usable_cores()
 
 

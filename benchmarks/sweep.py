@@ -387,10 +387,13 @@ def main() -> None:
     rows.sort()
     for score, name, size, notes in rows[: options.worst]:
         print(f"{score:5.2f}x {name} {math.ceil(size / 1000)} kB: {notes}")
-    for name in [each.__name__ for each in chosen] + ["all"]:
-        scores = [row[0] for row in rows if name in (row[1], "all")]
-        slow = sum(score < 0.9 for score in scores) / len(scores)
-        print(f"{name:26} median {statistics.median(scores):5.1f}x, {slow:.1%} below 0.9x")
+    groups = {each.__name__: [row for row in rows if row[1] == each.__name__] for each in chosen}
+    groups["below 300 kB"] = [row for row in rows if row[2] < 3e5]
+    groups["300 kB and more"] = [row for row in rows if row[2] >= 3e5]
+    for name, group in (groups | {"all": rows}).items():
+        if scores := [row[0] for row in group]:
+            slow = sum(score < 0.9 for score in scores) / len(scores)
+            print(f"{name:26} median {statistics.median(scores):5.1f}x, {slow:.1%} below 0.9x")
     print(f"seed {options.seed}, {fo.get_num_threads()} threads")
 
 

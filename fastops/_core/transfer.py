@@ -113,7 +113,9 @@ def memory_order(shape: Shape, strides: Shape) -> Shape | None:
 
 def in_order(array: Array, dtype: DType) -> Array:
     """Return the array as `dtype` with its axes in C order, copied only if it must be."""
-    if array.dtype == dtype and not memory_order(array.shape, array.strides):
+    if array.dtype == dtype and (
+        array.flags.c_contiguous or not memory_order(array.shape, array.strides)
+    ):
         return array
     return dense(array, dtype)
 

@@ -336,7 +336,7 @@ def gather(
     cdef Job job
     _describe(&job, x, result, indices, index_kind, axis, batch_dims, mode, GATHER, False)
     cdef idx row = job.lookup.row_bytes
-    cdef bint lined = row == job.lookup.list_stride and row % 16 == 0 and <idx>job.list % LINE == 0
+    cdef bint lined = row == job.lookup.list_stride and (row | <idx>job.list) % 16 == 0
     job.lookup.stream = 2 * cnp.PyArray_NBYTES(result) > stream_bytes and (
         lined or row >= STREAMED_ROW
     )
@@ -348,9 +348,9 @@ def gather(
 cdef bint _spread(const Job* job) noexcept:
     """Tell from a sample whether the indices are spread over enough rows to share them out."""
     cdef Owner half = _owner(job, 0, 2)
-    cdef idx i, first = 0
-    for i in range(SAMPLES):
-        first += owns(half, _row_at(job, i * (job.lookup.count // SAMPLES)))
+    cdef idx step = job.lookup.count // SAMPLES, first = 0, i
+    for i in range(SAMPLES):  # Irregularly spaced, since indices are often periodic.
+        first += owns(half, _row_at(job, i * step + i * i * 7919 % step))
     return SAMPLES // 5 <= first <= SAMPLES - SAMPLES // 5
 
 

@@ -70,6 +70,19 @@ cdef inline idx _locate(const Block* block, Operand operand, idx* ahead) noexcep
     return operand.offset + offset
 
 
+cdef char* _sum_up_to_line(char* dst, Sum* terms) noexcept nogil:
+    """Do the start of a row, up to a cache line, so that the rest can stream; return the rest."""
+    cdef idx head = -<size_t>dst % LINE, items = terms.items, size = size_of(terms.kind), k
+    if not head or head % size or head >= items * size:
+        return dst
+    terms.items, terms.stream = head // size, False
+    leaves.sum(dst, terms)
+    terms.items = items - head // size
+    for k in range(terms.count):
+        terms.sources[k] += head
+    return dst + head
+
+
 cdef idx _footprint(Nest nest, Operand operand) noexcept:
     """Count the bytes of an array that a nest touches; overlapping windows share theirs."""
     cdef idx size = operand.item, span = operand.item
@@ -324,6 +337,9 @@ cdef class Transfer:
                 partial = block.scratch + WIDE * self.slot + row * items * size_of(self.compute)
                 to = dst + (<Operand>item_of(operands, 0)).rows[row]
                 terms.partial = partial if first else NULL
+                terms.items = items
+                if streaming and not terms.unfinished and not first:
+                    to = _sum_up_to_line(to, &terms)
                 terms.stream = streaming and not terms.unfinished and <idx>to % LINE == 0
                 leaves.sum(partial if terms.unfinished else to, &terms)
                 if last and not direct:

@@ -47,14 +47,20 @@ def _pairs(widths: Any, ndim: int) -> Pairs:
     return pairs if len(pairs) == ndim else pairs * ndim
 
 
-def _widths(pad_width: Any, ndim: int) -> Pairs:
-    if type(pad_width) in (int, tuple, list) or not isinstance(pad_width, Mapping):
-        return _pairs(integers(pad_width, "pad_width"), ndim)
+@cached
+def _by_axis(axes: Shape, widths: tuple[Any, ...], ndim: int) -> Pairs:
     pairs = [(0, 0)] * ndim
-    for axis, width in pad_width.items():
-        axis = one_axis(integers(axis, "an axis in pad_width"), ndim, "pad_width")
-        pairs[axis] = _pairs(integers(width, "pad_width"), 1)[0]
+    for axis, width in zip(axes, widths):
+        pairs[one_axis(axis, ndim, "pad_width")] = _pairs(width, 1)[0]
     return tuple(pairs)
+
+
+def _widths(pad_width: Any, ndim: int) -> Pairs:
+    kind = type(pad_width)
+    if kind is not dict and (kind in (int, tuple, list) or not isinstance(pad_width, Mapping)):
+        return _pairs(integers(pad_width, "pad_width"), ndim)
+    axes, widths = list(pad_width), list(pad_width.values())
+    return _by_axis(integers(axes, "an axis in pad_width"), integers(widths, "pad_width"), ndim)
 
 
 @cached

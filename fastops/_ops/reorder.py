@@ -63,9 +63,9 @@ def _factor(value: Any, name: str, shape: Shape, dtype: DType) -> Array:
 
 
 class _Route:
-    """The geometry of a copy, and its kernel for the commonest call: unconverted, to new memory."""
+    """The geometry of a copy, and the kernel of its latest call that allocated the result."""
 
-    __slots__ = ("kernel", "layout", "of", "order", "physical", "shape", "to")
+    __slots__ = ("kernels", "layout", "of", "order", "physical", "shape", "to")
 
     def __init__(self, shape: Shape, form: transfer.Form, axes: Any, tag: str | None) -> None:
         of = form[0]
@@ -77,7 +77,7 @@ class _Route:
         self.layout: Layout | None
         self.layout, self.physical = (None, shape) if tag is None else place(tag, shape)
         self.shape, self.of, self.to = shape, of, self.layout._arrangement if self.layout else None
-        self.kernel: Transfer | None = None
+        self.kernels: dict[object, Transfer | None] = {}
 
 
 _route: Callable[..., _Route] = cached(_Route)
@@ -90,28 +90,30 @@ def _copy(route: _Route, data: Array, dtype: Any, scale: Any, shift: Any, out: A
     elif out is not None:
         dtype = (out if type(out) is np.ndarray else writable(out, "out")).dtype
     elif not scaled:
-        result = empty(route.physical, data.dtype)
-        if route.kernel is None:
-            source = data if route.order is None else data.transpose(route.order)
-            route.kernel = transfer.write(result, source, route.shape, route.to, route.of)
-        else:
-            route.kernel.run(result, (data,))
-        return result
-    shape, physical, to, of = route.shape, route.physical, route.to, route.of
-    if route.order is not None:
-        data = data.transpose(route.order)
-    factors: tuple[Array, ...] = ()
+        dtype = data.dtype
+    sources: tuple[Array, ...] = (data,)
+    conversion: object = dtype
     if scaled or dtype != data.dtype:
         dtype, compute = _conversion(data.dtype, dtype, scaled)
     if scaled:
         one, zero = _IDENTITY[compute]
-        factors = (
-            one if scale is None else _factor(scale, "scale", shape, compute),
-            zero if shift is None else _factor(shift, "shift", shape, compute),
-        )
-    in_place = (data,) if scaled and to == of else ()
-    result = destination(out, physical, dtype, factors if in_place else (data, *factors), in_place)
-    transfer.write(result, data, shape, to, of, factors)
+        scale = one if scale is None else _factor(scale, "scale", route.shape, compute)
+        shift = zero if shift is None else _factor(shift, "shift", route.shape, compute)
+        sources = (data, scale, shift)
+        conversion = (scale.shape, scale.strides, shift.shape, shift.strides, dtype)
+    if out is None:
+        result = empty(route.physical, dtype)
+        if kernel := route.kernels.get(conversion):
+            kernel.run(result, sources)
+            return result
+    if route.order is not None:
+        data = data.transpose(route.order)
+    if out is not None:
+        in_place = (data,) if scaled and route.to == route.of else ()
+        result = destination(out, route.physical, dtype, sources[len(in_place) :], in_place)
+    kernel = transfer.write(result, data, route.shape, route.to, route.of, sources[1:])
+    if out is None:
+        route.kernels = {conversion: kernel}
     return deliver(result, out)
 
 

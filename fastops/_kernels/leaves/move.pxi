@@ -200,7 +200,7 @@ cdef inline idx _by_width(
 ) noexcept nogil:
     if hints.stream and width >= LONG_ROW:
         return _visit(dst, src, width, job, hints, visit, 2 * LINE, STREAMED)
-    if hints.stream and width % WIDTH == 0:
+    if hints.stream and (width | <idx>dst) % WIDTH == 0:
         return _visit(dst, src, width, job, hints, visit, WIDTH, STREAMED)
     if hints.stream and width % 16 == 0:
         return _visit(dst, src, width, job, hints, visit, 16, STREAMED)
