@@ -130,7 +130,7 @@ cdef double _items_cost(idx item, const Loop* loops) noexcept nogil:
     while 2 * piece <= min(item, leaves.width):
         piece *= 2
     if piece == item and item <= 8 and loops[0].dst == item and count * item >= 2 * leaves.width:
-        if loops[0].src == -item or not (loops[0].src or loops[1].src or loops[2].src):
+        if loops[0].src == -item or (loops[0].src == 0 and count * item >= 2 * LINE):
             return 1.5 / leaves.width
     if count < 4 and item < 16:
         count = max(count, loops[1].count)

@@ -82,6 +82,8 @@ cdef bint _choose_block(Nest nest, list loops, int arrays, idx widest, idx sourc
     for loop in range(grid.ndim - 1, -1, -1):
         nest.ragged |= loops[loop][0] != loops[loop][1]
         grid.extent[loop] = grid.count[loop] if nest.ragged else 1
+    if grid.ndim and not (<Operand>nest.operands[1]).stride[0]:  # It repeats along target rows.
+        grow(grid, target.stride, grid.count[0], budget)
     for operand in nest.operands[:arrays]:
         grow(grid, operand.stride, LINE // min(operand.item & -operand.item, LINE), budget)
     grow(grid, target.stride, max(1, target_run // target.item), budget)

@@ -70,7 +70,8 @@ def _add(
     if half and not number.swapped:
         first: Any = (*[0] * (axis + 1), ...)
         row, count = target[first], indices.size // math.prod(target.shape[:batch_dims])
-        if target.shape[axis] * row.size > count * (2 * row.size + _SORT_COST) + _SORT_COST:
+        width = row.size if row.flags.c_contiguous else 1
+        if target.shape[axis] * width > count * (2 * width + _SORT_COST) + 4 * _SORT_COST:
             if not row.flags.c_contiguous:  # Then each column is a table of its own.
                 moved = np.moveaxis(values, range(-row.ndim, 0), range(axis, axis + row.ndim))
                 values = transfer.dense(moved, number.native)

@@ -224,14 +224,21 @@ cdef inline idx _by_width(
 
 
 cdef void _fill_rows(
-    char* dst, const char* pattern, idx width, const Loop* loops, bint streaming
+    char* dst, const char* src, idx size, const Loop* loops, bint streaming
 ) noexcept nogil:
-    """Repeat a pattern of two lines along long rows."""
-    cdef idx j, k
-    for k in range(loops[1].count):
-        for j in range(loops[0].count):
+    """Repeat one item along each row, of a line or more."""
+    cdef char pattern[2 * LINE]
+    cdef idx j, k, at
+    cdef vec repeated
+    for k in range(loops[2].count):
+        for j in range(loops[1].count):
+            if j == 0 or loops[1].src:
+                repeated = splat(src + k * loops[2].src + j * loops[1].src, size)
+                for at in range(2 * LINE // WIDTH):
+                    store(pattern + at * WIDTH, repeated, WIDTH)
             _move_long(
-                dst + k * loops[1].dst + j * loops[0].dst, pattern, width, True, streaming, 0
+                dst + k * loops[2].dst + j * loops[1].dst, pattern, size * loops[0].count, True,
+                streaming, 0,
             )
 
 
@@ -271,7 +278,7 @@ cdef void move(
 ) noexcept nogil:
     """Move items of `width` bytes over three loops, innermost first."""
     cdef Loop loops[3]
-    cdef char pattern[LONG_ROW]
+    cdef char pattern[2 * LINE]
     cdef idx at, row = width * three[0].count
     cdef vec repeated
     cdef bint small = width == 1 or width == 2 or width == 4 or width == 8
@@ -279,13 +286,13 @@ cdef void move(
     if small and loops[0].dst == width and loops[0].src == -width and row >= 2 * WIDTH:
         _reverse_rows(dst, src, width, loops)
         return
+    if small and loops[0].dst == width and not loops[0].src and row >= 2 * LINE:
+        _fill_rows(dst, src, width, loops, hints.stream and row >= LONG_ROW)
+        return
     if small and loops[0].dst == width and not (loops[0].src or loops[1].src or loops[2].src):
         repeated = splat(src, width)
-        for at in range((2 * LINE if row >= LONG_ROW else row + WIDTH - 1) // WIDTH):
+        for at in range(2 * LINE // WIDTH):
             store(pattern + at * WIDTH, repeated, WIDTH)
-        if row >= LONG_ROW:
-            _fill_rows(dst, pattern, row, loops + 1, hints.stream)
-            return
         src, width = pattern, row
         loops[0], loops[1], loops[2] = loops[1], loops[2], Loop(1, 0, 0)
     if loops[0].count < 4 and loops[1].count > loops[0].count and width < 16:
