@@ -20,6 +20,7 @@ cdef enum:  # which loop visits the items
 
 cdef enum:
     LONG_ROW = 512  # from here, aligning the stores repays its extra piece
+    LIBRARY_ROW = 16384  # from here the C library's string moves are a fifth faster
     STREAM_AHEAD = 2048  # bytes, in a streamed row whose caller names nothing to prefetch
     PREFETCH_LIMIT = 512  # of a longer row, the hardware prefetches the rest
 
@@ -74,6 +75,8 @@ cdef inline void _move_item(
     elif pieces == STREAMED:
         for at in range(<idx>(<size_t>width // size)):
             stream(dst + at * size, load(src + at * size, size), size)
+    elif size > WIDTH and width >= LIBRARY_ROW:
+        memcpy(dst, src, width)
     elif size > WIDTH:
         _move_long(dst, src, width, False, False, 0)
     else:
