@@ -69,7 +69,7 @@ def spoil_tag(draw, tag):
 
 
 def _spoiled_call(draw, name, args, options):
-    args, options = list(args), dict(options)
+    args, options, mode = list(args), dict(options), options.get("mode")
     if name == "scatter_add":
         args[0] = args[0].copy()
     for _ in range(draw.choice([1, 1, 2])):
@@ -90,6 +90,8 @@ def _spoiled_call(draw, name, args, options):
         expected = getattr(reference, name)(*args, **options)
     except (*CLEAR_ERRORS, OverflowError, AttributeError, RuntimeError):
         return False  # The reference knows fewer spellings, and spells huge paddings out.
+    if name == "sliding_window_transpose" and options["mode"] != mode:
+        return False  # The values were drawn for constant mode; borders add in another order.
     calls.assert_same(result, expected)
     return True
 
