@@ -258,7 +258,7 @@ def pad(x, pad_width, mode="constant", *, constant_values=0):
     array = logical(x)
     pairs = _pairs(pad_width, array.ndim)
     result = _pick_or_fill(array, _padded_positions(array.shape, pairs, mode), None)
-    fills = np.broadcast_to(np.array(constant_values, object), (array.ndim, 2))
+    fills = np.broadcast_to(np.array(constant_values), (array.ndim, 2))
     for axis, (before, _) in enumerate(pairs if mode == "constant" else []):
         along = np.moveaxis(result, axis, 0)
         along[: max(before, 0)] = fills[axis, 0]
