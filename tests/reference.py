@@ -288,9 +288,8 @@ def _window_positions(shape, kernel, padding, stride, dilation, axes, mode):
     positions = np.arange(math.prod(shape)).reshape(shape)
     for k, axis in enumerate(axes):
         before, after = np.broadcast_to(padding[k], 2)
-        starts = np.array(
-            range(-before, shape[axis] + after - dilation[k] * (kernel[k] - 1), stride[k])[: 10**6]
-        )
+        steps = range(-before, shape[axis] + after - dilation[k] * (kernel[k] - 1), stride[k])
+        starts = np.arange(len(steps)) * stride[k] - before
         coordinates = np.arange(kernel[k])[:, None] * dilation[k] + starts
         positions = np.moveaxis(
             _take_positions(positions, axis + k, coordinates, mode), axis + k, k
