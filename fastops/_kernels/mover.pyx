@@ -15,7 +15,7 @@ cimport cython
 
 from fastops._kernels.grid cimport join_loops, sort_by_stride
 from fastops._kernels.shuffle cimport TABLE_BYTES, cells_per_pass, plan_shuffle
-from fastops._kernels.table cimport ANY_SOURCES, LONG_SOURCES, PACKED_SOURCES, leaves
+from fastops._kernels.table cimport ANY_SOURCES, LONG_SOURCES, PACKED_SOURCES, StridedLeaf, leaves
 from fastops._kernels.vector cimport LINE, ceil_div, magnitude, round_up, size_of
 
 cdef enum:
@@ -43,16 +43,18 @@ cdef int _fuse(Loop* fused, const Loop* loops, int ndim, idx* item) noexcept nog
     return ndim
 
 
-cdef void _move_outer(
-    char* dst, const char* src, idx item, const Loop* loops, int ndim, const Hints* hints
+cdef void _run_outer(
+    StridedLeaf leaf, char* dst, const char* src, idx item, const Loop* loops, int ndim,
+    const Hints* hints,
 ) noexcept nogil:
+    """Give a leaf the three innermost loops, at each step of the others."""
     if ndim <= 3:
-        leaves.move(dst, src, item, loops, hints)
+        leaf(dst, src, item, loops, hints)
         return
     cdef Loop outer = loops[ndim - 1]
     cdef idx i
     for i in range(outer.count):
-        _move_outer(dst + i * outer.dst, src + i * outer.src, item, loops, ndim - 1, hints)
+        _run_outer(leaf, dst + i * outer.dst, src + i * outer.src, item, loops, ndim - 1, hints)
 
 
 cdef void move_loops(
@@ -61,19 +63,7 @@ cdef void move_loops(
     cdef Loop fused[MAX_LOOPS]
     ndim = _fuse(fused, loops, ndim, &item)
     hints.stream &= item >= STREAMED_ROW
-    _move_outer(dst, src, item, fused, ndim, &hints)
-
-
-cdef void _add_outer(
-    char* dst, const char* src, int kind, const Loop* loops, int ndim, const Hints* hints
-) noexcept nogil:
-    if ndim <= 3:
-        leaves.accumulate(dst, src, kind, loops, hints)
-        return
-    cdef Loop outer = loops[ndim - 1]
-    cdef idx i
-    for i in range(outer.count):
-        _add_outer(dst + i * outer.dst, src + i * outer.src, kind, loops, ndim - 1, hints)
+    _run_outer(leaves.move, dst, src, item, fused, ndim, &hints)
 
 
 cdef void add_loops(
@@ -89,7 +79,7 @@ cdef void add_loops(
     hints.src_ahead, hints.dst_ahead = ahead, 0
     if ahead and joined[1].count > 1:
         hints.src_ahead = ceil_div(ahead, joined[0].count * size_of(kind)) * joined[1].src
-    _add_outer(dst, src, kind, joined, ndim, &hints)
+    _run_outer(leaves.accumulate, dst, src, kind, joined, ndim, &hints)
 
 
 cdef void move_bytes(
@@ -329,7 +319,7 @@ cdef class Mover:
         if self.leaf != ITEMS or self.item < STREAMED_ROW:
             hints.stream &= self.lined and <idx>dst % LINE == 0
         if self.leaf == ITEMS:
-            _move_outer(dst, src, self.item, self.loops, self.ndim, &hints)
+            _run_outer(leaves.move, dst, src, self.item, self.loops, self.ndim, &hints)
         elif self.leaf == PLANES:
             self._run_planes(dst, src, &hints)
         else:

@@ -97,6 +97,9 @@ cdef enum:  # how a cast treats values that its target cannot hold
     ODD  # round to odd, so that a later, coarser rounding is the only one that counts
     WRAP  # keep the low bits of an integer
 
+# Runs three loops over items, which the integer describes: by width to move, by kind to add.
+ctypedef void (*StridedLeaf)(char*, const char*, idx, const Loop*, const Hints*) noexcept nogil
+
 ctypedef void (*ShuffleLeaf)(
     char*, const char*, const Program*, const Loop*, const char*, const Hints*
 ) noexcept nogil
@@ -105,14 +108,14 @@ ctypedef struct Leaves:
     idx width
     idx window  # bytes that one step of a shuffle can reach; 0 if there are no shuffles
     int picked  # added to a control byte that picks
-    void (*move)(char*, const char*, idx, const Loop*, const Hints*) noexcept nogil
+    StridedLeaf move
     void (*transpose)(char*, const char*, const Tile*, const Loop*, const Hints*) noexcept nogil
     ShuffleLeaf shuffle
     void (*cast)(char*, int, const char*, int, idx, int) noexcept nogil
     void (*swap_bytes)(char*, const char*, idx, int) noexcept nogil
     void (*affine)(char*, const char*, idx, const Affine*, bint) noexcept nogil
     void (*sum)(char*, const Sum*) noexcept nogil
-    void (*accumulate)(char*, const char*, int, const Loop*, const Hints*) noexcept nogil
+    StridedLeaf accumulate
     void (*blend)(
         char*, const char*, const char*, idx, int, const Loop*, const Hints*
     ) noexcept nogil

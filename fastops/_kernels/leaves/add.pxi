@@ -281,7 +281,7 @@ cdef inline idx _by_kind(
 
 
 cdef void accumulate(
-    char* dst, const char* src, int kind, const Loop* three, const Hints* hints
+    char* dst, const char* src, idx kind, const Loop* three, const Hints* hints
 ) noexcept nogil:
     """Add items of `kind` to items of its sum's kind, over three loops, innermost first."""
     _by_kind(STRIDED, dst, src, three, hints, kind)
