@@ -87,10 +87,10 @@ def extension(source: Path) -> Extension:
     return Extension(
         ".".join(source.with_suffix("").parts),
         [source.as_posix()],
-        include_dirs=["fastops/_kernels", numpy.get_include()],
+        include_dirs=["fastops/_kernels", "fastops/_runtime", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_22_API_VERSION"),
                        ("NPY_TARGET_VERSION", "NPY_1_22_API_VERSION")],
-        depends=["fastops/_kernels/vector.h"],
+        depends=["fastops/_kernels/vector.h", "fastops/_runtime/system.h"],
     )  # fmt: skip
 
 

@@ -10,6 +10,8 @@ cdef extern from "vector.h" nogil:
         pass
     vec fo_load(const char* p, int size)
     void fo_stream(char* p, vec v, int size)
+
+cdef extern from "system.h" nogil:
     void fo_fence()
 
 

@@ -1,13 +1,12 @@
-"""Scalar types, vector primitives and OS shims; vector.h documents each."""
+"""Scalar types and vector primitives; vector.h documents each."""
 
-ctypedef Py_ssize_t idx
+from fastops._runtime.sizes cimport LINE, ceil_div, idx, magnitude, round_up  # no-cython-lint
 
 cdef extern from "vector.h" nogil:
     enum:
         WIDTH "FO_WIDTH"
         WINDOW "FO_WINDOW"
         PICKED "FO_PICKED"
-        OPENMP "FO_OPENMP"
 
     enum:
         BOOL "FO_BOOL"
@@ -41,7 +40,6 @@ cdef extern from "vector.h" nogil:
     vec load "fo_load"(const char* p, int size)
     void store "fo_store"(char* p, vec v, int size)
     void stream "fo_stream"(char* p, vec v, int size)
-    void fence "fo_fence"()
     void prefetch "fo_prefetch"(const char* p)
     long long read_index "fo_read_index"(const char* p, int size)
     vec insert "fo_insert"(vec v, const char* p, int lane)
@@ -61,34 +59,6 @@ cdef extern from "vector.h" nogil:
     bint can_pick "fo_can_pick"()
     bint has_avx2 "fo_has_avx2"()
     bint has_avx512 "fo_has_avx512"()
-
-    bint try_lock "fo_try_lock"(long* lock)
-    void unlock "fo_unlock"(long* lock)
-    double now "fo_now"()
-    long preemptions "fo_preemptions"()
-    bint swap_team_mark "fo_swap_team_mark"(bint mark)
-    void release_team "fo_release_team"()
-    void* map_pages "fo_map"(size_t size)
-    void unmap_pages "fo_unmap"(void* p, size_t size)
-    void offer_pages "fo_offer"(void* p, size_t size)
-    void want_huge_pages "fo_want_huge_pages"(void* p, size_t size)
-
-
-cdef enum:
-    LINE = 64  # bytes in a cache line, and the alignment of results and scratch
-
-
-cdef inline idx ceil_div(idx a, idx b) noexcept nogil:
-    """Round a / b up, for b > 0 and a of either sign."""
-    return (a - 1) // b + 1 if a > 0 else a // b
-
-
-cdef inline idx round_up(idx a, idx b) noexcept nogil:
-    return ceil_div(a, b) * b
-
-
-cdef inline idx magnitude(idx a) noexcept nogil:
-    return -a if a < 0 else a
 
 
 cdef inline int size_of(int kind) noexcept nogil:

@@ -17,9 +17,9 @@ from cpython.ref cimport Py_INCREF, PyTypeObject
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memmove, memset, strcpy
 
-from fastops._kernels.vector cimport (
-    LINE, idx, map_pages, now, offer_pages, round_up, try_lock, unlock, unmap_pages,
-    want_huge_pages,
+from fastops._runtime.sizes cimport LINE, idx, round_up
+from fastops._runtime.system cimport (
+    map_pages, now, offer_pages, try_lock, unlock, unmap_pages, want_huge_pages,
 )
 
 cnp.import_array()
@@ -259,19 +259,11 @@ handler.allocator = PyDataMemAllocator(NULL, _allocate, _allocate_zeros, _reallo
 cdef object capsule = PyCapsule_New(&handler, "mem_handler", NULL)
 
 
-def empty(tuple shape, cnp.dtype dtype, bint fortran=False):
-    """Make an uninitialised array, unless its size overflows."""
-    cdef cnp.npy_intp lengths[64]
+cdef cnp.ndarray allocate(int ndim, const cnp.npy_intp* lengths, cnp.dtype dtype, bint fortran):
     cdef cnp.ndarray result
-    cdef double size = dtype.itemsize
-    cdef int axis, ndim = len(shape)
-    if ndim > 64:
-        raise ValueError(f"the result would have {ndim} axes, but NumPy allows 64 at most")
+    cdef double size = dtype.itemsize  # as a float, which cannot overflow
+    cdef int axis
     for axis in range(ndim):
-        try:
-            lengths[axis] = shape[axis]
-        except OverflowError:
-            raise ValueError(f"the result's shape {shape} is too large for an array") from None
         size *= lengths[axis]
     cdef object previous = None
     if size >= ALIGNED_BYTES:
@@ -281,7 +273,7 @@ def empty(tuple shape, cnp.dtype dtype, bint fortran=False):
     try:
         Py_INCREF(dtype)
         result = PyArray_NewFromDescr(
-            &PyArray_Type, dtype, ndim, lengths, NULL, NULL, fortran, NULL
+            &PyArray_Type, dtype, ndim, <cnp.npy_intp*>lengths, NULL, NULL, fortran, NULL
         )
     finally:
         if previous is not None:
@@ -289,6 +281,20 @@ def empty(tuple shape, cnp.dtype dtype, bint fortran=False):
     if poisoning:
         memset(cnp.PyArray_DATA(result), POISON, cnp.PyArray_NBYTES(result))
     return result
+
+
+def empty(tuple shape, cnp.dtype dtype, bint fortran=False):
+    """Make an uninitialised array, unless its size overflows."""
+    cdef cnp.npy_intp lengths[64]
+    cdef int axis, ndim = len(shape)
+    if ndim > 64:
+        raise ValueError(f"the result would have {ndim} axes, but NumPy allows 64 at most")
+    for axis in range(ndim):
+        try:
+            lengths[axis] = shape[axis]
+        except OverflowError:
+            raise ValueError(f"the result's shape {shape} is too large for an array") from None
+    return allocate(ndim, lengths, dtype, fortran)
 
 
 def set_limit(size_t nbytes):

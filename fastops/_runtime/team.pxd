@@ -1,4 +1,4 @@
-from fastops._kernels.vector cimport idx
+from fastops._runtime.sizes cimport idx
 
 # Does share `part` of `parts` of a call. `scratch` is aligned, and this thread's alone.
 ctypedef void (*Work)(void* call, idx part, idx parts, char* scratch) noexcept nogil

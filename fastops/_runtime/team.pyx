@@ -3,11 +3,11 @@
 from cython.parallel cimport prange, threadid
 from libc.stdlib cimport free, malloc
 
-from fastops._kernels.vector cimport (
-    LINE, OPENMP, ceil_div, fence, now, preemptions, release_team, round_up, swap_team_mark,
-    try_lock, unlock,
-)
 from fastops._runtime.governor cimport Governor
+from fastops._runtime.sizes cimport LINE, ceil_div, round_up
+from fastops._runtime.system cimport (
+    OPENMP, fence, now, preemptions, release_team, swap_team_mark, try_lock, unlock,
+)
 
 cdef extern from "pythread.h":
     unsigned long PyThread_get_thread_ident() nogil
