@@ -3,6 +3,8 @@
 import ctypes
 import math
 import mmap
+import random
+import sys
 
 import ml_dtypes
 import numpy as np
@@ -10,6 +12,8 @@ import reference
 
 import fastops as fo
 
+DIRT = 0x5B  # what a buffer holds before anything is written to it
+NO_ACCESS = 0  # mprotect's PROT_NONE
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 FLOATS = [np.dtype(t) for t in ("f2", ml_dtypes.bfloat16, "f4", "f4", "f4", "f8")]
 SWAPPED = [np.dtype(t).newbyteorder() for t in ("i2", "u4", "i8", "f2", "f4", "f8")]
@@ -63,8 +67,17 @@ def shape(draw, ndim=None, most=None):
     return tuple(lengths)
 
 
+def replay(draw, edition):
+    """Return a copy of `draw` that draws the same geometry, and other data for each `edition`."""
+    copy = random.Random()
+    copy.setstate(draw.getstate())
+    copy.edition = edition
+    return copy
+
+
 def generator(draw):
-    return np.random.default_rng(draw.getrandbits(32))
+    """Return the source of all data: elements, indices, fills and scales."""
+    return np.random.default_rng([draw.getrandbits(32), getattr(draw, "edition", 0)])
 
 
 def values(draw, shape, dtype, style="bits"):
@@ -82,16 +95,22 @@ def values(draw, shape, dtype, style="bits"):
     )
 
 
+def protect(pages, access):
+    """Allow only `access` to whole pages of an mmap. Windows has no mprotect, and allows all."""
+    if sys.platform != "win32":
+        address, size = ctypes.c_void_p(pages.ctypes.data), ctypes.c_size_t(pages.nbytes)
+        assert ctypes.CDLL(None).mprotect(address, size, access) == 0
+
+
 def fenced(size, at_end):
     """Return bytes that end, or begin, at a page that cannot be touched."""
     page = mmap.PAGESIZE
-    pages = -(-size // page)
-    memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * page), np.uint8)
-    for start in (0, (pages + 1) * page):
-        address = ctypes.c_void_p(memory.ctypes.data + start)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
-    start = (pages + 1) * page - size if at_end else page
-    return memory[start : start + size]
+    room = max(-(-size // page), 1) * page
+    mapping = mmap.mmap(-1, room + 2 * page)
+    for start in (0, page + room):
+        protect(np.frombuffer(mapping, np.uint8, page, start), NO_ACCESS)
+    memory = np.frombuffer(mapping, np.uint8, room, page)
+    return memory[room - size :] if at_end else memory[:size]
 
 
 def buffer(draw, shape, dtype):
@@ -107,11 +126,29 @@ def buffer(draw, shape, dtype):
     if draw.random() < 0.6:
         memory = fenced(size, draw.random() < 0.6)
     else:
-        memory = np.empty(size + 8, np.uint8)[draw.choice([0, 1, 4]) :][:size]
-    memory[:] = 0x5B
+        memory = np.empty(size + 40, np.uint8)[draw.choice([16, 17, 20]) :][:size]
+    surroundings(memory)[:] = DIRT
     array = np.ndarray(stored, dtype, memory).transpose(np.argsort(order))
     array = array[(*[slice(None, None, step) for step in steps], ...)]
     return array[(*[slice(n) for n in shape], ...)]
+
+
+def surroundings(array):
+    """Return all the accessible bytes of the allocation that an array is a view of."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array.ravel("K").view(np.uint8)
+
+
+def assert_untouched(array):
+    """Check that a `buffer` is still dirt in every byte between and around its elements."""
+    memory = surroundings(array)
+    changed = memory != DIRT
+    if array.size:
+        start = array.ctypes.data - memory.ctypes.data
+        shape, strides = (*array.shape, array.itemsize), (*array.strides, 1)
+        np.ndarray(shape, bool, changed, start, strides)[...] = False
+    assert not changed.any(), f"bytes {np.flatnonzero(changed)[:8]} of {memory.size} were written"
 
 
 def view(draw, x):

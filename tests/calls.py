@@ -9,10 +9,16 @@ import reference
 import fastops as fo
 
 MODES = ["constant", "constant", "edge", "reflect", "symmetric", "wrap"]
+MOVERS = ("gather", "pad", "pad_spatial", "sliding_window", "extract_patches")
 
 
 def _any_shape(draw, most=None):
     return () if draw.random() < 0.01 else awkward.shape(draw, most=most)
+
+
+def _number(draw):
+    """Draw a fill that every dtype can hold."""
+    return int(awkward.generator(draw).integers(1, 99))
 
 
 def _conversion(draw, shape):
@@ -24,7 +30,7 @@ def _conversion(draw, shape):
         options["dtype"] = draw.choice(awkward.REALS)
     for name in ("scale", "shift"):
         if draw.random() < 0.2:
-            options[name] = draw.choice([0.5, -3, 1 / 255])
+            options[name] = draw.choice([0.5, -3, 1 / 255]) * (1 + _number(draw) % 3)
         elif draw.random() < 0.25:
             own = [n if draw.random() < 0.4 else 1 for n in shape][
                 draw.randint(0, len(shape)) // 2 :
@@ -72,8 +78,8 @@ def add_n(draw):
     arrays = [
         awkward.blocked(draw, x, layout) if shape and draw.random() < share else x for x in arrays
     ]
-    scales = [draw.uniform(-2, 2) for _ in arrays] if draw.random() < 0.4 else None
-    return [arrays, scales], options
+    scales = awkward.generator(draw).uniform(-2, 2, count).tolist()
+    return [arrays, scales if draw.random() < 0.4 else None], options
 
 
 def _indices(draw, shape, length, mode):
@@ -131,8 +137,8 @@ def gather_sum(draw):
     shape = awkward.shape(draw, draw.randint(1, 3))
     most = max(1, 100_000 // max(1, math.prod(shape[1:])))
     count = draw.randint(0, min(most, draw.choice([10, 100, 3000]))) if shape[0] else 0
-    cuts = sorted(draw.choices(range(count + 1), k=min(most, draw.choice([0, 3, 40]))))
-    offsets = np.array([0, *cuts, count], draw.choice(["i8", "i4", "u2"]))
+    cuts = awkward.generator(draw).integers(0, count + 1, min(most, draw.choice([0, 3, 40])))
+    offsets = np.array([0, *sorted(cuts), count], draw.choice(["i8", "i4", "u2"]))
     x = awkward.operand(draw, shape, draw.choice([*awkward.FLOATS, np.dtype(">f4")]), "real")
     weights = awkward.array(draw, (count,), np.dtype("f4"), "real") if draw.random() < 0.5 else None
     return [x, _indices(draw, (count,), shape[0], "raise"), offsets], {"weights": weights}
@@ -153,7 +159,8 @@ def _pad_widths(draw, shape, mode):
 
 def pad(draw):
     shape, mode = _any_shape(draw), draw.choice(MODES)
-    fills = draw.choice([0, 7, 7, (1, 2), [(k + 1, k + 11) for k in range(len(shape))] or 3])
+    n = _number(draw)
+    fills = draw.choice([0, n, n, (n, 2), [(n + k, k + 11) for k in range(len(shape))] or n])
     x = awkward.operand(draw, shape, draw.choice(awkward.MOVABLE))
     return [x, _pad_widths(draw, shape, mode), mode], {"constant_values": fills}
 
@@ -163,7 +170,8 @@ def pad_spatial(draw):
     shape = tuple(max(n, 1) for n in awkward.shape(draw, len(data_format), 2000))
     widths = np.array([draw.randint(0, 3) for c in 2 * data_format.upper() if c not in "NC"])
     x = awkward.operand(draw, shape, draw.choice(awkward.REALS))
-    return [x, widths, draw.choice([*MODES, "replicate", "circular"]), 3, data_format], {}
+    mode = draw.choice([*MODES, "replicate", "circular"])
+    return [x, widths, mode, _number(draw), data_format], {}
 
 
 def pad_grad(draw):
@@ -200,7 +208,7 @@ def _windows(draw):
 def sliding_window(draw):
     shape, kernel, options, _ = _windows(draw)
     x = awkward.operand(draw, shape, draw.choice(awkward.MOVABLE))
-    return [x, kernel], options | {"constant_values": draw.choice([None, 7])}
+    return [x, kernel], options | {"constant_values": draw.choice([None, _number(draw)])}
 
 
 def sliding_window_transpose(draw):
@@ -216,15 +224,17 @@ def tiles(draw):
     axes = sorted(draw.sample(range(len(shape)), draw.randint(1, min(3, len(shape)))))
     patch = [draw.randint(1, n + 2) if axis in axes else n for axis, n in enumerate(shape)]
     count = min(draw.choice([0, 1, 3, 12]), 60_000 // math.prod(patch))
-    origins = [[draw.randint(-patch[a] - 1, shape[a] + 1) for a in axes] for _ in range(count)]
-    origins = np.array(origins, draw.choice(["i8", "i4"])).reshape(count, len(axes))
+    low, high = [-patch[axis] - 1 for axis in axes], [shape[axis] + 2 for axis in axes]
+    origins = awkward.generator(draw).integers(low, high, (count, len(axes)))
+    origins = origins.astype(draw.choice(["i8", "i4"]))
     return shape, axes, awkward.view(draw, origins), (count, *patch)
 
 
 def extract_patches(draw):
     shape, axes, origins, patches = tiles(draw)
     x = awkward.operand(draw, shape, draw.choice(awkward.MOVABLE))
-    options = {"axes": axes, "mode": draw.choice(MODES), "constant_values": draw.choice([None, 7])}
+    fill = draw.choice([None, _number(draw)])
+    options = {"axes": axes, "mode": draw.choice(MODES), "constant_values": fill}
     return [x, origins, [patches[1 + axis] for axis in axes]], options
 
 
@@ -250,6 +260,8 @@ def assert_same(actual, expected, exact_nans=False):
         assert (actual.layout, actual.shape) == (fo.Layout(expected.tag), expected.shape)
         actual, expected = actual.data, expected.data
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    if not actual.nbytes:
+        return
     bits = f"V{actual.itemsize}"
     same = actual.view(bits) == expected.view(bits)
     if not exact_nans and (actual.dtype.kind in "fc" or reference.is_half(actual.dtype)):
@@ -260,31 +272,54 @@ def assert_same(actual, expected, exact_nans=False):
     )
 
 
-def check(name, draw):
-    """Draw a call, and compare its result with the reference's: allocated, then into `out`."""
+def stored(x):
+    """Return the ndarray that holds a plain or blocked array's elements."""
+    return x.data if isinstance(x, fo.BlockedArray) else x
+
+
+def snapshot(arguments):
+    """Return the bytes in and around every array among the arguments."""
+    found = []
+    for x in map(stored, arguments):
+        if isinstance(x, list):
+            found += snapshot(x)
+        elif isinstance(x, np.ndarray) and x.itemsize and not x.dtype.hasobject:
+            found.append(awkward.surroundings(np.asarray(x)).tobytes())
+    return found
+
+
+def _check_once(name, draw):
+    """Check one call, allocated and then into `out`; return the allocated result, and its bytes."""
     args, options = DRAWS[name](draw)
-    with np.errstate(all="ignore"):
-        expected = getattr(reference, name)(*args, **options)
-        result = getattr(fo, name)(*args, **options)
-        assert_same(
-            result, expected, name in ("gather", "pad", "sliding_window", "extract_patches")
-        )
-        if name in ("scatter_add", "tile_origins"):
-            return
-        data = result.data if isinstance(result, fo.BlockedArray) else result
+    inputs = [*args[name == "scatter_add" :], *options.values()]
+    before, only_moves = snapshot(inputs), name in MOVERS
+    expected = getattr(reference, name)(*args, **options)
+    result = getattr(fo, name)(*args, **options)
+    assert_same(result, expected, only_moves)
+    data = stored(result)
+    if name == "scatter_add":
+        assert result is args[0]
+        awkward.assert_untouched(data)
+    else:
         assert type(data) is np.ndarray and data.flags.owndata
         assert data.flags.c_contiguous or (name.startswith("pad") and data.flags.f_contiguous)
-        out = buffer = awkward.buffer(draw, data.shape, data.dtype)
+    if name not in ("scatter_add", "tile_origins"):
+        out = awkward.buffer(draw, data.shape, data.dtype)
         if data is not result:
-            out = fo.BlockedArray(buffer, result.layout, result.shape)
+            out = fo.BlockedArray(out, result.layout, result.shape)
         assert getattr(fo, name)(*args, **options, out=out) is out
-        assert_same(out, expected)
-        buffer.view(f"V{buffer.itemsize}")[...] = b"\x5b" * buffer.itemsize
-        assert_untouched(buffer)
+        assert_same(out, expected, only_moves)
+        awkward.assert_untouched(stored(out))
+    assert snapshot(inputs) == before, "an input was modified"
+    return data, data.tobytes()
 
 
-def assert_untouched(buffer):
-    """Check that nothing was written between the elements of `awkward.buffer`."""
-    memory = buffer.base
-    if isinstance(memory, np.ndarray) and isinstance(memory.base, np.ndarray | None):
-        assert (memory.reshape(-1).view("u1")[8:-8] == 0x5B).all()
+def check(name, draw):
+    """Compare a drawn call with the reference, and then the same call on other data.
+
+    The second has the shapes, strides and dtypes of the first, so it runs the cached plans.
+    """
+    with np.errstate(all="ignore"):
+        first, kept = _check_once(name, awkward.replay(draw, 0))
+        _check_once(name, awkward.replay(draw, 1))
+    assert first.tobytes() == kept, "a later call changed an earlier result"

@@ -1,13 +1,14 @@
 """Spoils the arguments of valid calls: python tests/fuzz.py CALLS [SEED].
 
-Each call must raise a clear error or give the reference's result, and do so at once.
+validity.py judges each spoiled call. An invalid one must raise a clear error and change nothing.
+A valid one must give the reference's result, unless that is too large to compare or to allocate.
 """
 
-import contextlib
+import collections
 import itertools
+import math
 import pickle
 import random
-import resource
 import sys
 import time
 import warnings
@@ -16,12 +17,17 @@ import awkward
 import calls
 import numpy as np
 import reference
+import validity
 
 import fastops as fo
 
+# An invalid call may also ask for a huge result, and meet that limit first.
 CLEAR_ERRORS = (TypeError, ValueError, IndexError, MemoryError)
 SLOW_SECONDS = 5
 MEMORY_CAP = 3 << 30
+COMPARED_ELEMENTS = 300_000  # of a larger result, only the shape and dtype are checked
+ALLOCATED_BYTES = 64 << 20  # a larger result is not asked for...
+IMPOSSIBLE_BYTES = 1 << 57  # ...unless no address space holds it, so that it must be refused
 NUMBERS = [0, 1, 2, 3, -1, -2, 7, 64, 65, 2**31, 2**32 + 1, -(2**31), 2**40, 2**59, 2**62]
 NUMBERS += [2**63 - 1, 2**63, -(2**63), 2**64, 10**30, np.uint64(2**64 - 1), np.int8(-128)]
 JUNK = [
@@ -68,92 +74,191 @@ def spoil_tag(draw, tag):
     return tag[:at] + extra + tag[at + draw.randint(0, 1) :]
 
 
+def spoil_out(draw, out):
+    """Return an `out` of another dtype or shape, or a read-only one, or junk."""
+    data = calls.stored(out)
+    other = draw.choice([data.dtype.newbyteorder(), draw.choice(awkward.MOVABLE)])
+    retyped = awkward.buffer(draw, data.shape, other)
+    if data is not out:
+        retyped = fo.BlockedArray(retyped, out.layout, out.shape)
+    plain = awkward.buffer(draw, out.shape, data.dtype)
+    junk = draw.choice([each for each in JUNK if not isinstance(each, np.ndarray)])
+    frozen = np.broadcast_to(plain, plain.shape)
+    return draw.choice([retyped, retyped, retyped, plain, plain[None], plain.T, frozen, junk])
+
+
+def _assert_refused(run, reason, errors=CLEAR_ERRORS):
+    try:
+        run()
+    except errors:
+        return
+    raise AssertionError(f"an invalid call was accepted: {reason}")
+
+
+def _trial(judge, run, compare, written=()):
+    """Hold `run()` to the verdict of `judge()`, and return what came of it.
+
+    `compare(result, call)` checks a result's elements. `written` holds what the call may change.
+    """
+    before = calls.snapshot(written)
+    try:
+        call = judge()
+    except validity.Invalid as reason:
+        _assert_refused(run, reason)
+        assert calls.snapshot(written) == before, "a refused call wrote something"
+        return "refused"
+    elements = math.prod(call.stored_shape)
+    # NumPy refuses a shape whose other axes are too long, even if one is empty.
+    reach = math.prod(n or 1 for n in call.stored_shape) * (call.dtype.itemsize or 1)
+    if elements * call.dtype.itemsize >= IMPOSSIBLE_BYTES or reach >= 2**63:
+        if call.dtype.itemsize:
+            _assert_refused(run, "its result cannot exist", (MemoryError, ValueError))
+        return "too large"
+    if elements * (call.dtype.itemsize or 1) > ALLOCATED_BYTES:
+        return "too large"
+    try:
+        result = run()
+    except CLEAR_ERRORS as error:
+        raise AssertionError(f"a valid call was refused: {error!r}") from error
+    assert (result.shape, result.dtype) == (call.shape, call.dtype)
+    assert calls.stored(result).shape == call.stored_shape
+    if elements > COMPARED_ELEMENTS:
+        return "too large"
+    if elements:
+        compare(result, call)
+    return "checked"
+
+
+def try_call(name, args, options):
+    """Put any call of an operator on trial."""
+    target = args[0] if name == "scatter_add" else options.get("out")
+    start = target.copy() if name == "scatter_add" and isinstance(target, np.ndarray) else None
+
+    def compare(result, call):
+        assert target is None or result is target
+        operands = call.args if start is None else [start, *call.args[1:]]
+        expected = getattr(reference, name)(*operands, **call.options)
+        if isinstance(expected, reference.Blocked):  # `out` may have another layout, or none.
+            expected = expected.data[reference.physical_index(expected.tag, expected.shape)[1]]
+        expected = expected.astype(call.dtype, casting="equiv")
+        calls.assert_same(result, reference.block(expected, call.tag) if call.tag else expected)
+
+    return _trial(
+        lambda: validity.judge(name, args, options),
+        lambda: getattr(fo, name)(*args, **options),
+        compare,
+        [target],
+    )
+
+
 def _spoiled_call(draw, name, args, options):
-    args, options, mode = list(args), dict(options), options.get("mode")
-    if name == "scatter_add":
-        args[0] = args[0].copy()
-    for _ in range(draw.choice([1, 1, 2])):
-        key = draw.choice([*range(len(args)), *options])
+    args, options = list(args), dict(options)
+    spoils = draw.choice([1, 1, 2])
+    if name not in ("scatter_add", "tile_origins") and draw.random() < 0.25:
+        call = validity.judge(name, args, options)
+        out = awkward.buffer(draw, call.stored_shape, call.dtype)
+        out = fo.BlockedArray(out, call.tag, call.shape) if call.tag else out
+        spoils = draw.choice([0, 1])
+        options["out"] = out if spoils else spoil_out(draw, out)
+    for _ in range(spoils):
+        key = draw.choice([*range(len(args)), *[key for key in options if key != "out"]])
         holder = args if type(key) is int else options
         holder[key] = spoil(draw, holder[key])
-    before = args[0].copy() if name == "scatter_add" and isinstance(args[0], np.ndarray) else None
+    if name == "scatter_add" and isinstance(args[0], np.ndarray):
+        args[0] = args[0].copy()
+    return "known fault" if _is_known_fault(name, args, options) else try_call(name, args, options)
+
+
+def _is_known_fault(name, args, options):
+    """Pick out the calls that tests/ops/test_fuzz.py expects to fail."""
     try:
-        result = getattr(fo, name)(*args, **options)
-    except CLEAR_ERRORS:
-        assert before is None or before.tobytes() == args[0].tobytes()
-        raise
-    if before is not None:
-        args[0] = before
-    try:
-        if np.prod(result.shape, dtype=float) > 300_000:
+        call = validity.judge(name, args, options)
+    except validity.Invalid as reason:
+        if not str(reason).startswith("pad_width must broadcast"):
             return False
-        expected = getattr(reference, name)(*args, **options)
-    except (*CLEAR_ERRORS, OverflowError, AttributeError, RuntimeError):
-        return False  # The reference knows fewer spellings, and spells huge paddings out.
-    if name == "sliding_window_transpose" and options["mode"] != mode:
-        return False  # The values were drawn for constant mode; borders add in another order.
-    calls.assert_same(result, expected)
-    return True
+        return [np.size(row) for row in args[1]] == [1, 1]
+    if name == "add_n" and call.dtype.name == "complex64":
+        return any(
+            x.dtype.kind != "c" and reference.arithmetic(x.dtype) == "f8" for x in call.args[0]
+        )
+    return name == "pad_spatial" and args[2] != "constant" and np.array(args[3], object).ndim > 0
 
 
 def _spoiled_array(draw, blocked):
-    data, tag, shape = blocked.data, blocked.layout.tag, blocked.shape
-    choice = draw.randrange(4)
-    if choice == 0:
-        tag = spoil_tag(draw, tag)
-        blocked = fo.reorder(np.ones((1,) * fo.Layout(tag).ndim, "u1"), tag)
-    else:
-        parts = [data, tag, shape]
-        parts[choice - 1] = spoil_tag(draw, tag) if choice == 2 else spoil(draw, parts[choice - 1])
-        stored = type("Stored", (), {"__reduce__": lambda _: (fo.BlockedArray, tuple(parts))})()
-        blocked = (
-            pickle.loads(pickle.dumps(stored)) if draw.random() < 0.5 else fo.BlockedArray(*parts)
-        )
-    if blocked.data.itemsize:
-        calls.assert_same(np.asarray(blocked), reference.logical(blocked))
-    return True
+    parts = [blocked.data, blocked.layout.tag, blocked.shape]
+    at = draw.randrange(4)
+    if at == 3:
+        return try_call("reorder", [blocked, spoil_tag(draw, parts[1])], {})
+    parts[at] = spoil_tag(draw, parts[1]) if at == 1 else spoil(draw, parts[at])
+    stored = type("Stored", (), {"__reduce__": lambda _: (fo.BlockedArray, tuple(parts))})()
+    pickled = draw.random() < 0.5
+
+    def compare(result, call):
+        data = np.asarray(parts[0]).reshape(call.stored_shape)
+        index = reference.physical_index(call.tag, call.shape)[1]
+        calls.assert_same(np.asarray(result), data[index])
+
+    return _trial(
+        lambda: validity.blocked_array(*parts),
+        lambda: pickle.loads(pickle.dumps(stored)) if pickled else fo.BlockedArray(*parts),
+        compare,
+    )
 
 
 def _spoiled_stitcher(draw, shape, axes, origins, batch):
     parts = [shape, "f4", axes, draw.choice([None, "hann"]), np.ones(batch, "f4"), origins]
     at = draw.randrange(len(parts))
     parts[at] = spoil(draw, parts[at])
-    stitcher = fo.Stitcher(*parts[:2], axes=parts[2], weights=parts[3])
-    stitcher.add(*parts[4:])
-    result = stitcher.result()
-    if at == 4 or result.size > 300_000:
-        return False
-    np.testing.assert_allclose(result[result != 0], 1, rtol=1e-2)
-    return True
+
+    def run():
+        stitcher = fo.Stitcher(*parts[:2], axes=parts[2], weights=parts[3])
+        stitcher.add(*parts[4:])
+        return stitcher.result()
+
+    def compare(result, call):
+        expected = reference.stitch(*call.args, **call.options) if call.args else 0
+        np.testing.assert_allclose(result, expected, rtol=1e-5)
+
+    return _trial(lambda: validity.stitching(*parts), run, compare)
 
 
-def run(count, seed=0):
-    """Return how many calls were refused, checked against the reference, and only survived."""
-    tally = {"refused": 0, "checked": 0, "survived": 0}
+def _draw_case(draw, name):
+    """Return the function that spoils and tries a call, and the valid call's parts."""
+    if name == "BlockedArray":
+        x = awkward.values(draw, awkward.shape(draw, most=200), np.dtype("i2"))
+        return _spoiled_array, [awkward.blocked(draw, x)]
+    if name == "Stitcher":
+        return _spoiled_stitcher, calls.tiles(draw)
+    args, options = calls.DRAWS[name](draw)
+    if name == "sliding_window_transpose":  # Any mode may come, and borders add in any order.
+        args[0] = awkward.operand(draw, args[0].shape, args[0].dtype, "whole", 0.03)
+    return _spoiled_call, [name, args, options]
+
+
+def run(count, seed=0, names=(*calls.DRAWS, "BlockedArray", "BlockedArray", "Stitcher")):
+    """Return how many calls were rightly refused, were checked, and were too large to check."""
+    tally = collections.Counter()
     for case in itertools.count():
         draw = random.Random(f"{seed} {case}")
-        name = draw.choice([*calls.DRAWS, "BlockedArray", "BlockedArray", "Stitcher"])
-        if name == "BlockedArray":
-            x = awkward.values(draw, awkward.shape(draw, most=200), np.dtype("i2"))
-            attempt, parts = _spoiled_array, [awkward.blocked(draw, x)]
-        elif name == "Stitcher":
-            attempt, parts = _spoiled_stitcher, calls.tiles(draw)
-        else:
-            attempt, parts = _spoiled_call, [name, *calls.DRAWS[name](draw)]
+        name = draw.choice(names)
+        attempt, parts = _draw_case(draw, name)
         for turn in range(40):
-            start, outcome = time.process_time(), "refused"
+            start = time.process_time()
             try:
-                with contextlib.suppress(*CLEAR_ERRORS), warnings.catch_warnings():
+                with warnings.catch_warnings():
                     warnings.simplefilter("ignore")
-                    outcome = "checked" if attempt(draw, *parts) else "survived"
+                    tally[attempt(draw, *parts)] += 1
                 assert time.process_time() - start < SLOW_SECONDS, "too slow"
             except Exception as error:
-                raise AssertionError(f"{name}: seed {seed}, case {case}, turn {turn}") from error
-            tally[outcome] += 1
-        if sum(tally.values()) >= count:
-            return tally
+                place = f"{name}: seed {seed}, case {case}, turn {turn}"
+                raise AssertionError(f"{place}: {error}") from error
+        if tally.total() >= count:
+            return dict(tally)
 
 
 if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
+    if sys.platform == "linux":  # Windows has no such limit, and macOS refuses to set it.
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
     print(run(*map(int, sys.argv[1:])))

@@ -1,4 +1,4 @@
-"""The whole API in plain, slow NumPy. It assumes valid arguments.
+"""The whole API in plain, slow NumPy. It assumes valid arguments; see validity.py.
 
 A blocked array is read through its `.data`, and a blocked result is a `Blocked` tuple.
 """
@@ -237,11 +237,12 @@ def _pairs(pad_width, ndim):
 
 def _padded_positions(shape, pairs, mode):
     positions = np.arange(math.prod(shape)).reshape(shape)
-    for axis, (before, after) in enumerate(pairs):
+    # Axes that shrink are cut first, to keep the steps small.
+    for axis, (before, after) in sorted(enumerate(pairs), key=lambda item: sum(item[1])):
         if mode != "constant":
             kept = np.arange(max(-before, 0), shape[axis] + min(after, 0))
             positions, before, after = np.take(positions, kept, axis), max(before, 0), max(after, 0)
-        coordinates = np.arange(-before, positions.shape[axis] + after)
+        coordinates = np.arange(positions.shape[axis] + before + after) - before
         positions = _take_positions(positions, axis, coordinates, mode)
     return positions
 
@@ -343,10 +344,11 @@ def tile_origins(shape, size, stride=None):
 def _patch_positions(shape, origins, size, axes, mode):
     patch_shape = np.array(shape)
     patch_shape[axes] = size
+    growth = patch_shape - shape  # Axes that shrink are cut first, to keep the steps small.
     result = np.empty((len(origins), *patch_shape), np.intp)
     for patch, origin in zip(result, origins.tolist()):
         positions = np.arange(math.prod(shape)).reshape(shape)
-        for axis, start in zip(axes, origin):
+        for axis, start in sorted(zip(axes, origin), key=lambda item: growth[item[0]]):
             coordinates = np.arange(start, start + patch_shape[axis])
             positions = _take_positions(positions, axis, coordinates, mode)
         patch[...] = positions

@@ -6,6 +6,7 @@ import awkward
 import calls
 import modes
 import numpy as np
+import plans
 import pytest
 import reference
 from hypothesis import given
@@ -108,11 +109,17 @@ def test_odd_pixels_transpose_through_planes(channels, dtype, instruction_set):
     image[:] = np.random.default_rng(0).integers(0, 256, image.size)
     for turns in (1, 3):
         turned = np.rot90(image.reshape(203, 331, channels), turns)
-        np.testing.assert_array_equal(fo.to_plain(turned), turned)
+        result, plan = plans.run_and_describe(fo.to_plain, turned)
+        np.testing.assert_array_equal(result, turned)
+        # With narrower vectors, or seven planes, moving pixel by pixel costs less.
+        assert ("planes" in plan) == (instruction_set == "avx512" and channels < 7), plan
 
 
 def test_large_narrowing_conversions_may_follow_the_source(instruction_set, threads):
     planes = np.random.default_rng(0).random((3, 301, 403), "f4")
     scale = np.float32([255, 100, 50])
-    pixels = fo.transpose(planes[::-1], (1, 2, 0), scale=scale, dtype="u1")
+    pixels, plan = plans.run_and_describe(
+        fo.transpose, planes[::-1], (1, 2, 0), scale=scale, dtype="u1"
+    )
+    assert "follows the source" in plan, plan
     np.testing.assert_array_equal(pixels, np.rint(planes[::-1].transpose(1, 2, 0) * scale))
