@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 import timing
-from cases import random, text
 from cases.indexed import LOOKUPS
+from drawing import Draw
 
 import fastops as fo
 
 
 def operators(batch: int) -> dict:
-    x = random((batch, 64, 56, 56))
+    x = Draw(0, "interfaces", "images").array((batch, 64, 56, 56))
     blocked, windows = fo.reorder(x, "nChw16c"), fo.sliding_window(x[:, :8], 3, padding=1)
     table = x.reshape(-1, 64)
     indices = np.random.default_rng(0).integers(0, len(table), len(table))
@@ -63,16 +63,18 @@ def main() -> None:
     del large
 
     print("gather: time with out=; scatter_add to one row: time against one thread's")
-    for shape, count, axis in LOOKUPS:
-        x, indices = random(shape), np.random.default_rng(0).integers(0, shape[axis], count)
+    for name, (tables, count, axis) in LOOKUPS.items():
+        draw = Draw(0, "interfaces", name)
+        x = draw.array(tables)
+        indices = draw.indices(x.shape[axis], count)
         gather = partial(fo.gather, x, indices, axis)
-        values, hot = gather(), np.where(np.arange(count) % 50, 7, indices)
+        values, hot = gather(), np.where(np.arange(len(indices)) % 50, 7, indices)
         scatter = partial(fo.scatter_add, x, hot, values, axis)
         ratios = (
             ratio(gather, partial(gather, out=values)),
             ratio(partial(on_one_thread, scatter), scatter),
         )
-        print(f"  {text(shape):16} {ratios[0]:5.2f}x {ratios[1]:5.2f}x")
+        print(f"  {name:28} {ratios[0]:5.2f}x {ratios[1]:5.2f}x")
 
 
 if __name__ == "__main__":

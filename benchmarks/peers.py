@@ -1,10 +1,16 @@
-"""The other libraries, each in its best form. One that is not installed is None."""
+"""The other libraries, each in its best form. One that is not installed is None.
+
+With `BENCHMARK_WITHOUT_PEERS` set, none but NumPy is loaded.
+"""
 
 import importlib
+import os
 from collections.abc import Callable
 
 
 def _optional(name):
+    if os.environ.get("BENCHMARK_WITHOUT_PEERS"):
+        return None
     try:
         return importlib.import_module(name)
     except ImportError:
@@ -17,9 +23,11 @@ cv2 = _optional("cv2")
 onnx = _optional("onnx")
 ort = onnx and _optional("onnxruntime")
 sklearn = _optional("sklearn.feature_extraction.image") and _optional("sklearn")
+jax = _optional("jax")
 numpy = importlib.import_module("numpy")
 MODULES = {
-    "NumPy": numpy, "torch": torch, "ORT": ort, "oneDNN": onednn, "OpenCV": cv2, "sklearn": sklearn,
+    "NumPy": numpy, "torch": torch, "ORT": ort, "oneDNN": onednn, "OpenCV": cv2, "XLA": jax,
+    "sklearn": sklearn,
 }  # fmt: skip
 _threads = 1
 
@@ -31,9 +39,23 @@ def set_threads(count: int) -> None:
         torch.set_num_threads(count)  # oneDNN shares its OpenMP runtime, and so this count
     if cv2:
         cv2.setNumThreads(count)
+    if jax:
+        os.environ["PJRT_NPROC"] = str(count)  # read once, when XLA first runs
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
-def session(operator: str, inputs: list, constants: list = (), **attributes) -> Callable:
+def tensor(array):
+    """Return torch's view of an array, or None for None."""
+    return None if array is None else torch.from_numpy(array)
+
+
+def compiled(function: Callable, *inputs) -> Callable:
+    """Return a call of the function as XLA compiles it, on inputs that are on its device."""
+    ready, on_device = jax.jit(function), jax.device_put(inputs)
+    return lambda: ready(*on_device).block_until_ready()
+
+
+def session(operator: str, inputs: list, constants: list = (), out=None, **attributes) -> Callable:
     """Return a ready call of one ONNX operator."""
     helper = onnx.helper
     names = [f"input{k}" for k in range(len(inputs) + len(constants))]
@@ -54,4 +76,10 @@ def session(operator: str, inputs: list, constants: list = (), **attributes) -> 
     options.add_session_config_entry("session.force_spinning_stop", "1")
     ready = ort.InferenceSession(model.SerializeToString(), options)
     feed = dict(zip(names, inputs))
-    return lambda: ready.run(None, feed)[0]
+    if out is None:
+        return lambda: ready.run(None, feed)[0]
+    binding = ready.io_binding()
+    for name, x in feed.items():
+        binding.bind_cpu_input(name, x)
+    binding.bind_output("result", "cpu", 0, out.dtype, out.shape, out.ctypes.data)
+    return lambda keep=(feed, out): ready.run_with_iobinding(binding)

@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 import timing
+from drawing import add_seed_option, repeated
 from numpy.lib.stride_tricks import sliding_window_view
 
 import fastops as fo
@@ -19,18 +20,26 @@ MOVED = ["u1", "i2", "f4", "f4", "f8", "c16", "S3", "S12"]
 ADDED = ["i1", "i4", "f2", "f4", "f4", "f8", "c16"]
 MODES = ["constant", "edge", "reflect", "symmetric", "wrap"]
 VIEWS = ["C", "C", "C", "Fortran", "reversed", "stepped", "broadcast"]
+SIZES = (3e4, 1e8)  # bytes of the least and the largest arrays
+BURST = 0.002  # seconds of calls in a round
 
 
 class Draw(random.Random):
-    """The random choices of one case, and notes that describe them."""
+    """The random choices of one case, and notes that describe them.
 
-    def __init__(self, seed: str, least: float, most: float) -> None:
-        super().__init__(seed)
+    Floats are small whole numbers, whose sums are the same in any order. With `fractions` they
+    are not, so that another order of additions shows in the bits.
+    """
+
+    def __init__(self, seed: int, case: int, sizes=SIZES, fractions: bool = False) -> None:
+        super().__init__(f"{seed} {case}")
+        least, most = sizes
+        self.fractions = fractions
         self.size = least * (most / least) ** self.random()
         self.rng = np.random.default_rng(self.getrandbits(32))
         self.notes: list[object] = []
 
-    def __new__(cls, *_):
+    def __new__(cls, *_, **__):
         return super().__new__(cls)
 
     def shape(self, dtype, shrink=1, least_rank=1) -> tuple[int, ...]:
@@ -44,17 +53,31 @@ class Draw(random.Random):
         return tuple(lengths)
 
     def array(self, shape, dtype, views=VIEWS) -> np.ndarray:
+        return self.recipe(shape, dtype, views)()
+
+    def recipe(self, shape, dtype, views):
+        """Return a function that makes the same array, with the same strides, on every call."""
         view, axis = self.choice(views), self.randrange(len(shape))
         stored = list(shape)
         stored[axis] = {"stepped": 2 * shape[axis], "broadcast": 1}.get(view, shape[axis])
         pattern = self.rng.integers(1, 9, 1009).astype(dtype)
-        x = np.resize(pattern, stored[::-1]).T if view == "Fortran" else np.resize(pattern, stored)
+        if self.fractions and pattern.dtype.kind in "fc":
+            pattern /= 7
         step = {"reversed": -1, "stepped": 2}.get(view, 1)
-        x = x[(*[slice(None)] * axis, slice(None, None, step))]
         self.notes.append(
             f"{dtype}{list(shape)} {view}" + (f" {axis}" if view[0].islower() else "")
         )
-        return np.broadcast_to(x, shape) if view == "broadcast" else x
+
+        def make():
+            x = (
+                repeated(pattern, stored[::-1]).T
+                if view == "Fortran"
+                else repeated(pattern, stored)
+            )
+            x = x[(*[slice(None)] * axis, slice(None, None, step))]
+            return np.broadcast_to(x, shape) if view == "broadcast" else x
+
+        return make
 
     def note(self, value):
         self.notes.append(value)
@@ -165,9 +188,11 @@ def gather(draw):
 def scatter_add(draw):
     dtype = draw.choice(ADDED)
     shape, axis, indices, index, gathered = _lookup(draw, dtype)
-    target, values = draw.array(shape, dtype, VIEWS[:-1]), draw.array(gathered, dtype)
-    return lambda: fo.scatter_add(target, indices, values, axis) is None, lambda: bool(
-        np.add.at(target, index, values)
+    make_target, values = draw.recipe(shape, dtype, VIEWS[:-1]), draw.array(gathered, dtype)
+    ours, numpys = make_target(), make_target()
+    return (
+        lambda: fo.scatter_add(ours, indices, values, axis),
+        lambda: np.add.at(numpys, index, values) or numpys,
     )
 
 
@@ -351,19 +376,26 @@ OPERATORS = [
 ]
 
 
-def measure(build, draw: Draw) -> float:
-    """Return the fastest NumPy idiom's time over ours."""
+def calls(build, draw: Draw) -> list:
+    """Return our call and NumPy's idioms. Of those that can, some write into a strided array."""
     ours, *idioms = build(draw)
-    result, expected = np.asarray(ours()), np.asarray(idioms[0]())
-    if result.dtype != "f2":  # NumPy rounds after every addition.
-        assert np.array_equal(result, expected), draw.notes
     if isinstance(ours, partial) and draw.random() < 0.15:
         draw.note("into")
+        result = np.asarray(ours())
         out = draw.array(result.shape, result.dtype.str[1:], ["reversed", "stepped", "Fortran"])
         ours = partial(ours, out=out)
-        idioms = [lambda idiom=idiom: np.copyto(out, idiom()) for idiom in idioms]
-    del result, expected
-    times = timing.race(dict(enumerate([ours, *idioms])), rounds=2, burst=0.002, rest=0)
+        idioms = [lambda idiom=idiom: np.copyto(out, idiom()) or out for idiom in idioms]
+    return [ours, *idioms]
+
+
+def measure(build, draw: Draw) -> float:
+    """Return the fastest NumPy idiom's time over ours."""
+    ours, *idioms = calls(build, draw)
+    result = np.array(ours())
+    if result.dtype != "f2":  # NumPy rounds after every addition.
+        assert np.array_equal(result, idioms[0]()), draw.notes
+    del result
+    times = timing.race(dict(enumerate([ours, *idioms])), rounds=2, burst=BURST, rest=0)
     return min(list(times.values())[1:]) / times[0]
 
 
@@ -371,16 +403,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("operators", nargs="*", help="by default all")
     parser.add_argument("--cases", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
-    parser.add_argument(
-        "--bytes", type=float, nargs=2, default=(3e4, 1e8), metavar=("LEAST", "MOST")
-    )
+    add_seed_option(parser)
+    parser.add_argument("--bytes", type=float, nargs=2, default=SIZES, metavar=("LEAST", "MOST"))
     parser.add_argument("--worst", type=int, default=15)
     options = parser.parse_args()
     chosen = [each for each in OPERATORS if each.__name__ in (options.operators or [each.__name__])]
     rows = []
     for case, build in zip(range(options.cases), itertools.cycle(chosen)):
-        draw = Draw(f"{options.seed} {case}", *options.bytes)
+        draw = Draw(options.seed, case, options.bytes)
         rows.append(
             (measure(build, draw), build.__name__, draw.size, " ".join(map(str, draw.notes)))
         )

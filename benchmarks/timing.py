@@ -1,18 +1,21 @@
 """Times contestants against each other, and against a bare copy."""
 
 import functools
+import math
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 import numpy as np
 
-REST = 0.02  # seconds between contestants, for the last one's threads to stop spinning
-BURST = 0.02  # seconds of calls in a round
+REST = 0.01  # seconds between contestants, for the last one's threads to stop spinning
+BURST = 0.01  # seconds of calls in a round
+HOPELESS = 3  # a peer this many times slower than the best cannot set a score
+PAGE = 4096
 
 
-def _burst(call: Callable[[], object], seconds: float) -> float:
+def burst_time(call: Callable[[], object], seconds: float) -> float:
     """Return the median time of a call, after one that warms the caches."""
     times = []
     deadline = time.perf_counter() + seconds
@@ -24,25 +27,35 @@ def _burst(call: Callable[[], object], seconds: float) -> float:
 
 
 def race(
-    calls: dict[str, Callable[[], object]],
+    calls: dict,
     rounds: int = 5,
     burst: float = BURST,
     rest: float = REST,
-) -> dict[str, float]:
-    """Return each call's median seconds over interleaved rounds."""
-    times: dict[str, list[float]] = {name: [] for name in calls}
+    heats: Iterable[Collection] = (),
+) -> dict:
+    """Return each call's median seconds over interleaved rounds.
+
+    A heat names calls of which only the fastest matters. Those far behind it stop early.
+    """
+    times = {name: [] for name in calls}
+    running = dict(calls)
     for _ in range(rounds):
-        for name, call in calls.items():
+        for name, call in running.items():
             time.sleep(rest)
-            times[name].append(_burst(call, burst))
+            times[name].append(burst_time(call, burst))
+        for heat in filter(None, heats):
+            best = min(statistics.median(times[name]) for name in heat)
+            for name in heat:
+                if min(times[name]) > HOPELESS * best:
+                    running.pop(name, None)
     return {name: statistics.median(each) for name, each in times.items()}
 
 
-def aligned(shape: tuple[int, ...], dtype: object) -> np.ndarray:
-    """Return a page-aligned array whose memory is touched already."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.ones(size + 4096, np.uint8)
-    return memory[-memory.ctypes.data % 4096 :][:size].view(dtype).reshape(shape)
+def page_placed(shape: tuple[int, ...], dtype: object, offset: int = 0) -> np.ndarray:
+    """Return an empty array that starts `offset` bytes into a page."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + PAGE, np.uint8)
+    return memory[(offset - memory.ctypes.data) % PAGE :][:size].view(dtype).reshape(shape)
 
 
 @functools.cache
@@ -57,7 +70,9 @@ def _bare_copy() -> Callable[..., None]:
 
 def copies(traffic: int, threads: int) -> dict[str, Callable[[], object]]:
     """Return both bare copies that read and write `traffic` bytes in all."""
-    buffers = [aligned((traffic // 2,), np.uint8) for _ in range(2)]
+    buffers = [page_placed((traffic // 2,), np.uint8) for _ in range(2)]
+    for buffer in buffers:
+        buffer.fill(1)  # untouched pages would all be read from one page of zeros
     addresses = [buffer.ctypes.data for buffer in buffers]
     copy = functools.partial(_bare_copy(), *addresses, traffic // 2, threads)
     return {

@@ -3,95 +3,113 @@
 from functools import partial
 
 import numpy as np
-from peers import session, torch
+from drawing import KB, MB, Shapes
+from peers import session, tensor, torch
 
 import fastops as fo
-from cases import Case, random, tensor, text
+from cases.case import ALLOCATES, Case
 
-LOOKUPS = [
-    ((10_000, 10, 20), 5000, 0),
-    ((1_000_000, 64), 200_000, 0),
-    ((10_000_000,), 4_000_000, 0),
-    ((50_000,), 1_000_000, 0),
-    ((256, 4000, 2), 2000, 1),
-    ((2000, 2000), 1000, 1),
-]
-
-
-def _indices(length, count, spread="uniform"):
-    rng = np.random.default_rng(1)
-    if spread == "Zipf":
-        return rng.permutation(length)[(rng.zipf(1.2, count) - 1) % length]
-    indices = rng.integers(0, length, count)
-    return np.sort(indices) if spread == "sorted" else indices
+# The table, the number of indices, and the axis.
+LOOKUPS = {
+    "wide rows, about 1 MB": (Shapes(..., (90, 170), size=2 * MB), (1700, 2500), 0),
+    "wide rows of 8 MB": (Shapes(..., (7, 13), (15, 27), size=8 * MB), (4000, 6500), 0),
+    "wide rows of 200 MB": (Shapes(..., [48, 64, 80, 96], size=200 * MB), (110_000, 170_000), 0),
+    "rows of 9 to 23": (Shapes(..., (9, 23), size=40 * MB), (250_000, 400_000), 0),
+    "rows of 2 to 7": (Shapes(..., (2, 7), size=24 * MB), (500_000, 900_000), 0),
+    "scalars of 24 MB": (Shapes(..., size=24 * MB), (1_600_000, 2_500_000), 0),
+    "scalars of 200 kB": (Shapes(..., size=200 * KB), (750_000, 1_300_000), 0),
+    "short rows on axis 1": (Shapes(..., (3000, 5000), (2, 3), size=8 * MB), (1500, 2600), 1),
+    "scalars on the last axis": (Shapes(..., (1500, 2600), size=16 * MB), (750, 1300), 1),
+}
 
 
-def _gather(shape, count, axis):
-    x, indices = random(shape), _indices(shape[axis], count)
-    case = Case(
-        partial(fo.gather, x, indices, axis), x.nbytes // shape[axis] * count + indices.nbytes
-    )
-    case.against("NumPy", lambda: partial(np.take, x, indices, axis))
-    case.against("torch", lambda: partial(torch.index_select, tensor(x), axis, tensor(indices)))
-    return case.against("ORT", lambda: session("Gather", [x, indices], axis=axis))
+def numpy_take(x, indices, axis, out):
+    """Return NumPy's gather. To raise on a bad index it would write `out` through a temporary."""
+    return partial(x.take, indices, axis, out, "raise" if out is None else "clip")
+
+
+def torch_take(x, indices, axis, out):
+    return partial(torch.index_select, tensor(x), axis, tensor(indices), out=tensor(out))
+
+
+def _gather(draw, tables, count, axis):
+    x = draw.array(tables)
+    indices = draw.indices(x.shape[axis], count)
+    read = x.nbytes // x.shape[axis] * len(indices) + indices.nbytes
+    case = Case(partial(fo.gather, x, indices, axis), read)
+    case.against("NumPy", partial(numpy_take, x, indices, axis))
+    case.against("torch", partial(torch_take, x, indices, axis))
+    return case.against("ORT", lambda out: session("Gather", [x, indices], out=out, axis=axis))
 
 
 def gather():
-    for shape, count, axis in LOOKUPS:
-        yield f"{text(shape)} by {count} on axis {axis}", partial(_gather, shape, count, axis)
+    for name, (tables, count, axis) in LOOKUPS.items():
+        yield name, partial(_gather, tables=tables, count=count, axis=axis)
 
 
-def _gather_sum(shape, bags, size, weighted=False, dtype="float32"):
-    x, indices = random(shape, dtype), _indices(shape[0], bags * size)
-    offsets = np.arange(bags + 1) * size
-    weights = random(indices.shape, dtype) if weighted else None
+def _gather_sum(draw, tables, bags, mean_size, weighted=False, dtype="float32"):
+    x = draw.array(tables, dtype)
+    sizes = draw.rng.integers(1, 2 * draw.length(mean_size), draw.length(bags))
+    offsets = np.concatenate([[0], sizes.cumsum()])
+    indices = draw.indices(len(x), int(offsets[-1]))
+    draw.note(f"in {len(sizes)} bags")
+    weights = draw.array(indices.shape, dtype) if weighted else None
 
-    def numpy():
+    def numpy(out):
         rows = np.take(x, indices, 0)
         if weighted:
             rows *= weights[:, None]
-        return np.add.reduceat(rows, offsets[:-1])
+        return np.add.reduceat(rows, offsets[:-1], out=out)
 
-    def embedding_bag():
+    def embedding_bag(_):
         return partial(
             torch.nn.functional.embedding_bag, tensor(indices), tensor(x), tensor(offsets),
-            mode="sum", include_last_offset=True,
-            per_sample_weights=tensor(weights) if weighted else None,
+            mode="sum", include_last_offset=True, per_sample_weights=tensor(weights),
         )  # fmt: skip
 
     ours = partial(fo.gather_sum, x, indices, offsets, weights=weights)
     case = Case(ours, x[0].nbytes * len(indices) + indices.nbytes, tolerance=2e-2)
-    return case.against("NumPy", lambda: numpy).against("torch", embedding_bag)
+    case.against("NumPy", lambda out: partial(numpy, out))
+    return case.against("torch", embedding_bag, ALLOCATES, tuned=dtype != "float64")
 
 
 def gather_sum():
-    for shape, bags, size in [((1_000_000, 64), 10_000, 20), ((20_000, 128), 2048, 40)]:
-        name = f"{text(shape)}, {bags} bags of {size}"
-        yield name, partial(_gather_sum, shape, bags, size)
-        yield f"{name}, weighted", partial(_gather_sum, shape, bags, size, True)
+    for name, tables, bags, mean_size in [
+        ("200 MB", Shapes(..., [48, 64, 80, 96], size=200 * MB), (6000, 9000), (15, 25)),
+        ("10 MB", Shapes(..., (90, 170), size=10 * MB), (1500, 2600), (30, 50)),
+    ]:
+        build = partial(_gather_sum, tables=tables, bags=bags, mean_size=mean_size)
+        yield f"table of {name}", build
+        yield f"table of {name}, weighted", partial(build, weighted=True)
         for dtype in ("float16", "float64"):
-            yield f"{name}, {dtype}", partial(_gather_sum, shape, bags, size, False, dtype)
+            yield f"table of {name}, {dtype}", partial(build, dtype=dtype)
 
 
-def _scatter(shape, count, axis, spread):
-    target, indices = np.zeros(shape, "f4"), _indices(shape[axis], count, spread)
-    values = random((*shape[:axis], count, *shape[axis + 1 :]))
-    index = (*[slice(None)] * axis, indices)
+def _scatter(draw, tables, count, axis, spread):
+    target = draw.array(tables)
+    shape = target.shape
+    indices = draw.indices(shape[axis], count, spread)
+    values = draw.array((*shape[:axis], len(indices), *shape[axis + 1 :]))
+
+    def index_add(_):
+        return partial(tensor(target).index_add_, axis, tensor(indices), tensor(values))
+
+    def scatter_add(_):
+        lined_up = tensor(indices).view([-1 if k == axis else 1 for k in range(len(shape))])
+        return partial(
+            tensor(target).scatter_add_, axis, lined_up.expand(values.shape), tensor(values)
+        )
+
     ours = partial(fo.scatter_add, target, indices, values, axis)
-    case = Case(ours, 2 * values.nbytes + indices.nbytes, written=values.nbytes, tolerance=1e-2)
-    case.reset = partial(target.fill, 0)
-    case.against("NumPy", lambda: lambda: np.add.at(target, index, values) or target)
-    t, i, v = tensor(target), tensor(indices), tensor(values)
-    case.against("torch: index_add_", lambda: partial(t.index_add_, axis, i, v))
-    lined_up = [-1 if k == axis else 1 for k in range(len(shape))]
-    return case.against(
-        "torch: scatter_add_",
-        lambda: partial(t.scatter_add_, axis, i.view(lined_up).expand_as(v), v),
+    case = Case(ours, 2 * values.nbytes + indices.nbytes, values.nbytes, target, tolerance=1e-2)
+    case.against(
+        "NumPy", lambda _: partial(np.add.at, target, (*[slice(None)] * axis, indices), values)
     )
+    return case.against("torch: index_add_", index_add).against("torch: scatter_add_", scatter_add)
 
 
 def scatter():
-    for shape, count, axis in LOOKUPS:
+    for name, (tables, count, axis) in LOOKUPS.items():
         for spread in ("uniform", "Zipf", "sorted"):
-            name = f"{text(shape)} by {count} on axis {axis}, {spread}"
-            yield name, partial(_scatter, shape, count, axis, spread)
+            build = partial(_scatter, tables=tables, count=count, axis=axis, spread=spread)
+            yield f"{name}, {spread}", build

@@ -1,23 +1,24 @@
-"""Reorders, transposes and sums."""
+"""Reorders, transposes and conversions."""
 
-import functools
-import operator
+import itertools
 from functools import partial
 
 import numpy as np
-from peers import cv2, onednn, session, torch
-from timing import aligned
+from drawing import MB, Shapes
+from peers import cv2, onednn, session, tensor
 
 import fastops as fo
-from cases import IMAGES, Case, random, tensor, text
+from cases.case import ALLOCATES, NEEDS_BUFFER, Case, copy, torch_copy
+from cases.shapes import FEATURES, PHOTO, PHOTO_PLANES, photos
 
-_TAGS = {
+_ONEDNN_TUNED = ("float32", "uint8")
+ONEDNN_TAGS = {
     "nchw": "abcd", "nhwc": "acdb", "nChw8c": "aBcd8b", "nChw16c": "aBcd16b",
     "OIhw16i16o": "ABcd16b16a", "OIhw4i16o4i": "ABcd4b16a4b",
 }  # fmt: skip
 
 
-def _to_numpy_blocks(x, tag, dtype):
+def numpy_blocks(x, tag, dtype):
     """NumPy's best idiom for a reorder from nchw: pad, split the axes, permute, copy."""
     n, c, h, w = x.shape
     if tag == "OIhw16i16o":
@@ -35,196 +36,195 @@ def _to_numpy_blocks(x, tag, dtype):
     return np.ascontiguousarray(x.reshape(n, -1, block, h, w).transpose(0, 1, 3, 4, 2))
 
 
-def _from_numpy_blocks(b):
+def numpy_nchw(b):
     n, c, h, w = b.shape
     if b.data.ndim == 4:
         return b.data.transpose(0, 3, 1, 2) if b.layout.tag == "nhwc" else b.data
     return b.data.transpose(0, 1, 4, 2, 3).reshape(n, -1, h, w)[:, :c]
 
 
-def _reorder(shape, of, to, dtype=None):
-    source = fo.reorder(random(shape) * 100, of)
+def _reorder(draw, shapes, of, to, dtype="float32", into_dtype=None):
+    values = draw.array(shapes, dtype)
+    if into_dtype:
+        values *= 100
+    source = fo.reorder(values, of)
     x = source.data if of == "nchw" else source
-    ours = partial(fo.to_plain, x) if to == "nchw" else partial(fo.reorder, x, to, dtype=dtype)
-    like = fo.reorder(x, to, dtype=dtype).data
-    target = aligned(like.shape, like.dtype), _TAGS[to]
-    case = Case(ours, source.data.nbytes)
-    case.against("NumPy", lambda: lambda: _to_numpy_blocks(_from_numpy_blocks(source), to, dtype))
-    return case.against("oneDNN", lambda: onednn.reorder(shape, (source.data, _TAGS[of]), target))
+    ours = partial(fo.to_plain, x) if to == "nchw" else partial(fo.reorder, x, to, dtype=into_dtype)
+
+    def numpy():
+        return numpy_blocks(numpy_nchw(source), to, into_dtype)
+
+    def primitive(out):
+        return onednn.reorder(source.shape, (source.data, ONEDNN_TAGS[of]), (out, ONEDNN_TAGS[to]))
+
+    case = Case(ours, source.data.nbytes).against("NumPy", lambda _: numpy, ALLOCATES)
+    return case.against("oneDNN", primitive, NEEDS_BUFFER) if dtype in _ONEDNN_TUNED else case
 
 
 def reorder():
     pairs = [("nchw", "nChw8c"), ("nChw8c", "nchw"), ("nchw", "nChw16c"), ("nChw16c", "nchw")]
-    for shape in IMAGES:
+    for name, shapes in FEATURES.items():
         for of, to in [*pairs, ("nChw8c", "nChw16c"), ("nhwc", "nChw16c")]:
-            yield f"{text(shape)} {of} to {to}", partial(_reorder, shape, of, to)
-    weights = (512, 512, 3, 3)
-    yield f"{text(weights)} to OIhw16i16o", partial(_reorder, weights, "nchw", "OIhw16i16o")
-    yield (
-        f"{text(weights)} to int8 OIhw4i16o4i",
-        partial(_reorder, weights, "nchw", "OIhw4i16o4i", "i1"),
-    )
+            yield f"{name}, {of} to {to}", partial(_reorder, shapes=shapes, of=of, to=to)
+    channels = list(range(368, 657, 16))
+    weights = partial(_reorder, shapes=Shapes(channels, channels, 3, 3), of="nchw")
+    yield "weights to OIhw16i16o", partial(weights, to="OIhw16i16o")
+    yield "weights to int8 OIhw4i16o4i", partial(weights, to="OIhw4i16o4i", into_dtype="i1")
 
 
-def _transpose(shape, axes, dtype="float32"):
-    x = random(shape, dtype)
-    t, result = tensor(x), aligned(x.transpose(axes).shape, dtype)
+def _transpose(draw, shapes, axes, dtype="float32"):
+    x = draw.array(shapes, dtype)
     case = Case(partial(fo.transpose, x, axes), x.nbytes)
-    case.against("NumPy", lambda: lambda: np.ascontiguousarray(x.transpose(axes)))
-    case.against("torch", lambda: lambda: t.permute(axes).contiguous())
-    case.against("ORT", lambda: session("Transpose", [x], perm=axes))
-    if dtype in ("float32", "uint8"):
-        tags = "abcdef"[: len(shape)], "".join("abcdef"[axis] for axis in axes)
-        case.against("oneDNN", lambda: onednn.reorder(shape, (x, tags[0]), (result, tags[1])))
-    if len(shape) == 2:
-        case.against("OpenCV", lambda: partial(cv2.transpose, x))
+    case.against("NumPy", lambda out: partial(copy, x.transpose(axes), out))
+    case.against("torch", lambda out: partial(torch_copy, tensor(x).permute(axes), tensor(out)))
+    case.against("ORT", lambda out: session("Transpose", [x], out=out, perm=axes))
+    if dtype in _ONEDNN_TUNED:
+        of, to = "abcdef"[: x.ndim], "".join("abcdef"[axis] for axis in axes)
+        case.against(
+            "oneDNN", lambda out: onednn.reorder(x.shape, (x, of), (out, to)), NEEDS_BUFFER
+        )
+    if x.ndim == 2 and dtype != "float16":
+        case.against("OpenCV", lambda out: partial(cv2.transpose, x, out))
     elif axes == (2, 0, 1):
-        case.against("OpenCV", lambda: partial(cv2.split, x))
+        case.against("OpenCV", lambda out: partial(cv2.split, x, None if out is None else [*out]))
     elif axes == (1, 2, 0):
-        case.against("OpenCV", lambda: partial(cv2.merge, list(x)))
+        case.against("OpenCV", lambda out: partial(cv2.merge, list(x), out))
     return case
 
 
-def _normalise(shape, dtype="float32"):
-    images = random(shape, "uint8")
+def _to_nhwc(draw, shapes, dtype="float32"):
+    return _transpose(draw, shapes, (0, 2, 3, 1), dtype)
+
+
+def _from_nhwc(draw, shapes, dtype="float32"):
+    n, c, h, w = shapes.lengths
+    return _transpose(draw, Shapes(n, h, w, c, size=shapes.size), (0, 3, 1, 2), dtype)
+
+
+def _normalise(draw, shapes, dtype="float32"):
+    images = draw.array(shapes, "uint8")
+    planes = images[..., ::-1].transpose(0, 3, 1, 2)
     mean, scale = np.float32([123.7, 116.3, 103.5]), np.float32(1 / 58)
     shift = (-mean * scale)[:, None, None]
     ours = partial(
         fo.transpose, images[..., ::-1], (0, 3, 1, 2), scale=scale, shift=shift, dtype=dtype
     )
 
-    def numpy():
-        planes = images[..., ::-1].transpose(0, 3, 1, 2).astype("f4", order="C")
-        planes *= scale
-        planes += shift
-        return planes.astype(dtype, copy=False)
+    def numpy(out):
+        floats = copy(planes, out if dtype == "float32" else None, "float32")
+        floats *= scale
+        floats += shift
+        return floats if dtype == "float32" else copy(floats, out, dtype)
 
-    case = Case(ours, images.nbytes, tolerance=2e-3).against("NumPy", lambda: numpy)
+    case = Case(ours, images.nbytes, tolerance=2e-3)
+    case.against("NumPy", lambda out: partial(numpy, out))
     if dtype == "float32":
         options = {"scalefactor": float(scale), "mean": mean.tolist(), "swapRB": True}
-        case.against("OpenCV", lambda: partial(cv2.dnn.blobFromImages, list(images), **options))
+        case.against(
+            "OpenCV", lambda _: partial(cv2.dnn.blobFromImages, list(images), **options), ALLOCATES
+        )
     return case
 
 
-def _view(shape, dtype, description, make):
-    x = make(random(shape, dtype))
-    case = Case(partial(fo.to_plain, x), x.nbytes).against("NumPy", lambda: x.copy)
-    opencv = {
-        "BGR to RGB": lambda: cv2.cvtColor(x.base, cv2.COLOR_BGR2RGB),
-        "RGBA to RGB": lambda: cv2.cvtColor(x.base, cv2.COLOR_RGBA2RGB),
-        "pixels transposed": lambda: cv2.transpose(x.base),
-    }
-    return case.against("OpenCV", lambda: opencv[description])
+def _pixels_transposed(draw):
+    image = draw.array(PHOTO, "uint8")
+    case = Case(partial(fo.to_plain, image.swapaxes(0, 1)), image.nbytes)
+    case.against("NumPy", lambda out: partial(copy, image.swapaxes(0, 1), out))
+    return case.against("OpenCV", lambda out: partial(cv2.transpose, image, out))
 
 
-def _convert(shape, of, to):
-    x = random(shape, of)
-    t = tensor(x)
+def _convert(draw, of, to):
+    x = draw.array(FEATURES["25 MB, 80 channels or so"], of)
+
+    def cast(out):
+        if out is None:
+            return partial(tensor(x).to, tensor(np.empty(0, to)).dtype)
+        return partial(tensor(out).copy_, tensor(x))
+
     case = Case(partial(fo.to_plain, x, dtype=to), x.nbytes)
-    case.against("NumPy", lambda: partial(x.astype, to))
-    return case.against("torch", lambda: partial(t.to, getattr(torch, to)))
+    return case.against("NumPy", lambda out: partial(copy, x, out, to)).against("torch", cast)
 
 
-def _to_pixels():
-    planes = random((3, 1080, 1920))
-    ours = partial(fo.transpose, planes, (1, 2, 0), scale=255, dtype="uint8")
+def _to_pixels(draw):
+    planes = draw.array(PHOTO_PLANES)
 
-    def numpy():
-        return np.rint(planes * 255).clip(0, 255).transpose(1, 2, 0).astype("u1", order="C")
+    def numpy(out):
+        return copy(np.rint(planes * 255).clip(0, 255).transpose(1, 2, 0), out, "uint8")
 
-    case = Case(ours, planes.nbytes).against("NumPy", lambda: numpy)
-    return case.against(
-        "OpenCV", lambda: lambda: cv2.convertScaleAbs(cv2.merge(list(planes)), alpha=255)
-    )
+    def opencv(out):
+        return cv2.convertScaleAbs(cv2.merge(list(planes)), out, alpha=255)
+
+    case = Case(partial(fo.transpose, planes, (1, 2, 0), scale=255, dtype="uint8"), planes.nbytes)
+    case.against("NumPy", lambda out: partial(numpy, out))
+    return case.against("OpenCV", lambda out: partial(opencv, out))
 
 
 def transpose():
-    for n, c, h, w in IMAGES:
-        yield f"{text((n, c, h, w))} to NHWC", partial(_transpose, (n, c, h, w), (0, 2, 3, 1))
-        yield f"{text((n, c, h, w))} from NHWC", partial(_transpose, (n, h, w, c), (0, 3, 1, 2))
-    for shape, axes, dtype in [
-        ((4096, 4096), (1, 0), "float32"),
-        ((4096, 4096), (1, 0), "uint8"),
-        ((3001, 2999), (1, 0), "float64"),
-        ((200, 200, 200), (2, 1, 0), "int16"),
-        ((1080, 1920, 3), (2, 0, 1), "uint8"),
-        ((3, 1080, 1920), (1, 2, 0), "uint8"),
-        ((16, 512, 16, 64), (0, 2, 1, 3), "float32"),
+    for name, shapes in FEATURES.items():
+        yield f"{name}, to NHWC", partial(_to_nhwc, shapes=shapes)
+        yield f"{name}, from NHWC", partial(_from_nhwc, shapes=shapes)
+    powers, heads, head_size = [2048, 4096], [6, 8, 12, 16], [48, 64, 80, 96]
+    for name, shapes, axes, dtype in [
+        ("matrix, powers of two", Shapes(4096, powers), (1, 0), "float32"),
+        ("matrix, powers of two", Shapes(powers, 8192), (1, 0), "uint8"),
+        ("matrix, 50 MB", Shapes(..., (2000, 4000), size=50 * MB), (1, 0), "float64"),
+        ("matrix, 1 MB", Shapes(..., (350, 750), size=MB), (1, 0), "float32"),
+        ("volume reversed", Shapes((150, 250), (150, 250), (150, 250)), (2, 1, 0), "int16"),
+        ("pixels to planes", PHOTO, (2, 0, 1), "uint8"),
+        ("planes to pixels", PHOTO_PLANES, (1, 2, 0), "uint8"),
     ]:
-        yield f"{text(shape)} {dtype} by {axes}", partial(_transpose, shape, axes, dtype)
-    yield "32x224x224x3 BGR to normalised planes", partial(_normalise, (32, 224, 224, 3))
+        yield f"{name}, {dtype}", partial(_transpose, shapes=shapes, axes=axes, dtype=dtype)
+    for size, batch in [(1, 1), (5, (2, 5)), (35, (9, 23))]:
+        shapes = Shapes(batch, ..., heads, head_size, size=size * MB)
+        yield f"attention heads, {size} MB", partial(_transpose, shapes=shapes, axes=(0, 2, 1, 3))
+    yield "BGR batch to normalised planes", partial(_normalise, shapes=photos((23, 45)))
 
 
 def convert():
-    yield "1x224x224x3 BGR to normalised planes", partial(_normalise, (1, 224, 224, 3))
-    yield "1080p BGR to normalised planes", partial(_normalise, (1, 1080, 1920, 3))
-    yield "1080p BGR to float16 planes", partial(_normalise, (1, 1080, 1920, 3), "float16")
-    yield "1080p float32 planes to uint8 pixels", _to_pixels
-    for channels, description, make in [
-        (3, "BGR to RGB", lambda x: x[..., ::-1]),
-        (4, "RGBA to RGB", lambda x: x[..., :3]),
-        (3, "pixels transposed", lambda x: x.transpose(1, 0, 2)),
-    ]:
-        yield (
-            f"1080p {description}",
-            partial(_view, (1080, 1920, channels), "uint8", description, make),
-        )
+    photo = Shapes(1, *PHOTO.lengths)
+    yield "small BGR to normalised planes", partial(_normalise, shapes=photos(1))
+    yield "BGR to normalised planes", partial(_normalise, shapes=photo)
+    yield "BGR to float16 planes", partial(_normalise, shapes=photo, dtype="float16")
+    yield "float32 planes to uint8 pixels", _to_pixels
+    yield "pixels transposed", _pixels_transposed
     for of, to in [("float32", "float16"), ("float16", "float32")]:
-        yield f"{text(IMAGES[1])} {of} to {to}", partial(_convert, IMAGES[1], of, to)
+        yield f"{of} to {to}", partial(_convert, of=of, to=to)
 
 
 def strides():
     """Round and odd row lengths should run at about the same speed."""
-    for length in (12_800, 12_801, 8192, 8193):
-        yield f"1024x{length} transposed", partial(_transpose, (1024, length), (1, 0))
+    for name, lengths in [
+        ("a multiple of 512", range(10_752, 14_000, 1024)),
+        ("a power of two", [4096, 8192, 16_384]),
+    ]:
+        for extra, suffix in enumerate(["", ", plus one"]):
+            shapes = Shapes([768, 1024], [length + extra for length in lengths])
+            yield f"rows of {name}{suffix}", partial(_transpose, shapes=shapes, axes=(1, 0))
 
 
-def _chain(arrays):
-    return functools.reduce(operator.iadd, arrays[2:], arrays[0] + arrays[1])
+def _large_change(draw, change, dtype):
+    size = draw.rng.uniform(35, 61) * MB  # 30 to 70 MB, with the spread of a shape's size
+    if change == "matrix":
+        case = _transpose(draw, Shapes(..., (1000, 20_000), size=size), (1, 0), dtype)
+    else:
+        # Networks mostly have multiples of 16 channels, but not only.
+        channels = list(range(16, 321, 16)) if draw.rng.random() < 0.5 else (3, 320)
+        if "16c" in change and isinstance(channels, tuple):
+            channels = (11, 320)  # with fewer, the blocks would be mostly padding
+        build = {
+            "to NHWC": _to_nhwc,
+            "from NHWC": _from_nhwc,
+            "to nChw16c": partial(_reorder, of="nchw", to="nChw16c"),
+            "from nChw16c": partial(_reorder, of="nChw16c", to="nchw"),
+        }[change]
+        case = build(draw, Shapes(..., channels, (7, 150), (7, 150), size=size), dtype=dtype)
+    # The figure is the share of a copy. One form of each of two peers checks the result.
+    return case.only({"NumPy": ALLOCATES, "oneDNN": NEEDS_BUFFER})
 
 
-def _sum(shape, count, dtype="float32"):
-    arrays = [random(shape, dtype) + k for k in range(count)]
-    case = Case(partial(fo.add_n, arrays), count * arrays[0].nbytes, tolerance=1e-2)
-    case.against("NumPy", lambda: partial(_chain, arrays))
-    case.against("torch", lambda: partial(_chain, [tensor(x) for x in arrays]))
-    if dtype == "float32" and count <= 64:  # oneDNN refuses to run with hundreds
-        sources, target = [(x, "abcd") for x in arrays], (aligned(shape, dtype), "abcd")
-        case.against("oneDNN", lambda: onednn.add_n(shape, sources, target))
-    return case
-
-
-def _sum_in_place(shape):
-    arrays = [random(shape) + k for k in range(4)]
-    case = Case(partial(fo.add_n, arrays, out=arrays[0]), 4 * arrays[0].nbytes)
-    case.reset = partial(arrays[0].fill, 1)
-    case.against("NumPy", lambda: partial(functools.reduce, operator.iadd, arrays))
-    case.against(
-        "torch", lambda: partial(functools.reduce, operator.iadd, [tensor(x) for x in arrays])
-    )
-    sources = [(x, "abcd") for x in arrays]
-    return case.against("oneDNN", lambda: onednn.add_n(shape, sources, sources[0]))
-
-
-def _sum_mixed(shape):
-    arrays = [fo.reorder(random(shape), tag) for tag in ("nChw16c", "nchw", "nhwc")]
-    sources = [(x.data, _TAGS[x.layout.tag]) for x in arrays]
-    target = aligned(arrays[0].data.shape, "f4"), sources[0][1]
-
-    def numpy():
-        others = [_to_numpy_blocks(_from_numpy_blocks(x), "nChw16c", None) for x in arrays[1:]]
-        return _chain([arrays[0].data, *others])
-
-    case = Case(partial(fo.add_n, arrays), 3 * target[0].nbytes).against("NumPy", lambda: numpy)
-    return case.against("oneDNN", lambda: onednn.add_n(shape, sources, target))
-
-
-def add_n():
-    for shape in IMAGES[:3]:
-        for count in (2, 4, 8):
-            yield f"{count} of {text(shape)}", partial(_sum, shape, count)
-    for dtype in ("float16", "float64"):
-        yield f"4 of {text(IMAGES[1])} {dtype}", partial(_sum, IMAGES[1], 4, dtype)
-    yield f"4 of {text(IMAGES[1])} in place", partial(_sum_in_place, IMAGES[1])
-    yield f"3 of {text(IMAGES[1])} in mixed layouts", partial(_sum_mixed, IMAGES[1])
-    yield "1000 of 1x4x56x56", partial(_sum, (1, 4, 56, 56), 1000)
+def layouts():
+    """Large layout changes of any shape."""
+    changes = ["to NHWC", "from NHWC", "to nChw16c", "from nChw16c", "matrix"]
+    dtypes = ["uint8", "float16", "float32"]
+    for change, dtype, number in itertools.product(changes, dtypes, (1, 2, 3)):
+        yield f"{change}, {dtype}, {number}", partial(_large_change, change=change, dtype=dtype)
