@@ -6,7 +6,6 @@ FASTOPS_PLAIN_C=1   use the header's plain C instead of vector instructions
 """
 
 import os
-import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 JOBS = min(os.cpu_count() or 1, 8)
+SWITCHES = ["FASTOPS_SANITIZE", "FASTOPS_PLAIN_C"]
 ISA_FLAGS = {
     "fastops._kernels.avx2": ["-mavx2", "-mf16c"],
     "fastops._kernels.avx512": ["-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vbmi"],
@@ -26,7 +26,9 @@ THREADED_MODULE = "fastops._runtime.team"
 # -fno-trapping-math lets comparisons vectorise and changes no value.
 GNU_FLAGS = ["-g0", "-ffp-contract=off", "-fno-trapping-math", "-fwrapv", "-Wno-psabi"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-# Compile and link flags for OpenMP: GCC and Clang, then Apple Clang with libomp.
+# Flags for the compiler, and for the linker.
+Flags = tuple[list[str], list[str]]
+# GCC and Clang, then Apple Clang with libomp.
 GNU_OPENMP = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
 OPENMP_PROBE = """#include <omp.h>
 int probe(void) {
@@ -35,50 +37,65 @@ int probe(void) {
     threads = omp_get_num_threads();
     return threads + _OPENMP;
 }
-int main(void) { return !probe(); }
+"""
+ISA_PROBE = """#if defined(__x86_64__) && !defined(__AVX2__)
+#error the flags were ignored
+#endif
+int probe(void) { return 0; }
 """
 
 
 class BuildKernels(build_ext):
     """Adds the flags that depend on the compiler."""
 
-    def find_openmp(self, candidates: list[tuple[list[str], list[str]]]) -> tuple[list[str], ...]:
+    def first_that_builds(self, probe: str, candidates: list[Flags]) -> Flags:
+        """Choose among flags by building as a module is built, which obeys LDFLAGS."""
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "probe.c")
-            source.write_text(OPENMP_PROBE)
+            source.write_text(probe)
             for compile_flags, link_flags in candidates:
                 try:
                     objects = self.compiler.compile(
                         [str(source)], folder, extra_postargs=compile_flags
                     )
-                    self.compiler.link_executable(
-                        objects, "probe", folder, extra_postargs=link_flags
+                    self.compiler.link_shared_object(
+                        objects, "probe.so", folder, extra_postargs=link_flags
                     )
                 except (CompileError, LinkError):
                     continue
                 return compile_flags, link_flags
         return [], []
 
+    def isa_flags(self, flags: list[str]) -> list[str]:
+        """Give the flags in a form that the compiler takes, or none if there is no such form."""
+        # macOS can build for two architectures at once, of which only one may see them.
+        x86_only = [word for flag in flags for word in ("-Xarch_x86_64", flag)]
+        return self.first_that_builds(ISA_PROBE, [(flags, []), (x86_only, [])])[0]
+
     def build_extensions(self) -> None:
         msvc = self.compiler.compiler_type == "msvc"
-        x86 = sysconfig.get_platform().endswith("x86_64")
-        openmp = self.find_openmp([(["/openmp"], [])] if msvc else GNU_OPENMP)
+        openmp = self.first_that_builds(OPENMP_PROBE, [(["/openmp"], [])] if msvc else GNU_OPENMP)
+        isa = {} if msvc else {name: self.isa_flags(flags) for name, flags in ISA_FLAGS.items()}
+        macros = [(name, "1") for name in SWITCHES if os.environ.get(name) == "1"]
+        for name, flags in isa.items():
+            macros.append(
+                (f"FASTOPS_BUILT_{name.rpartition('.')[2].upper()}", str(int(bool(flags))))
+            )
         for module in self.extensions:
+            module.define_macros += macros
             if msvc:
                 module.extra_compile_args = ["/O2", "/fp:precise"]
             else:
                 # Only the leaves have loops for -O3 to vectorise; -O2 builds the rest sooner.
                 level = "-O3" if module.name in LEAF_MODULES else "-O2"
-                module.extra_compile_args = [level, *GNU_FLAGS]
-                module.extra_compile_args += ISA_FLAGS.get(module.name, []) if x86 else []
+                module.extra_compile_args = [level, *GNU_FLAGS, *isa.get(module.name, [])]
+                module.extra_link_args = ["-pthread"]
             if os.environ.get("FASTOPS_SANITIZE") == "1":
                 module.extra_compile_args += ["-O1", "-g1", *SANITIZERS]
-                module.extra_link_args = [*SANITIZERS]
-            if os.environ.get("FASTOPS_PLAIN_C") == "1":
-                module.define_macros.append(("FASTOPS_PLAIN_C", "1"))
+                module.extra_link_args += SANITIZERS
             if module.name == THREADED_MODULE:
                 module.extra_compile_args += openmp[0]
-                module.extra_link_args = module.extra_link_args + openmp[1]
+                module.extra_link_args += openmp[1]
         self.parallel = JOBS
         super().build_extensions()
 

@@ -12,6 +12,7 @@
 
 #if defined(__GNUC__) && !defined(FASTOPS_PLAIN_C) && defined(__x86_64__)
 #  define FO_X86 1
+#  include <cpuid.h>
 #  include <immintrin.h>
 #elif defined(__GNUC__) && !defined(FASTOPS_PLAIN_C) && defined(__aarch64__)
 #  define FO_NEON 1
@@ -78,10 +79,10 @@ FO_INLINE vec fo_load(const char *p, int size) {
     low = size <= 4 ? _mm_cvtsi32_si128((int)bits)
         : size == 8 ? _mm_cvtsi64_si128(bits) : _mm_loadu_si128((const __m128i_u *)p);
 #  if FO_WIDTH == 64
-    if (size == 32) return _mm512_zextsi256_si512(_mm256_loadu_si256((const __m256i_u *)p));
-    return _mm512_zextsi128_si512(low);
+    if (size == 32) return _mm512_inserti64x4(_mm512_setzero_si512(), _mm256_loadu_si256((const __m256i_u *)p), 0);
+    return _mm512_inserti32x4(_mm512_setzero_si512(), low, 0);
 #  elif FO_WIDTH == 32
-    return _mm256_zextsi128_si256(low);
+    return _mm256_insertf128_si256(_mm256_setzero_si256(), low, 0);
 #  else
     return low;
 #  endif
@@ -326,8 +327,19 @@ FO_INLINE vec fo_narrow(vec a, int kind) {
 #ifdef FO_X86
 #  define FO_HAS(feature) (__builtin_cpu_supports(feature) != 0)
 #  define fo_can_pick() FO_HAS("ssse3")
-#  define fo_has_avx2() FO_HAS("avx2")
-#  define fo_has_avx512() (FO_HAS("avx512bw") && FO_HAS("avx512dq") && FO_HAS("avx512vl") && FO_HAS("avx512vbmi"))
+/* Each asks for all that its module's flags let the compiler use, since a virtual machine can
+ * hide any one feature. Older compilers have no name for F16C. */
+static inline int fo_runs_avx2(void) {
+    unsigned a, b, c, d, needed = bit_SSE3 | bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT | bit_AVX | bit_F16C;
+    return FO_HAS("avx2") && __get_cpuid(1, &a, &b, &c, &d) && (c & needed) == needed;
+}
+static inline int fo_runs_avx512(void) {
+    return fo_runs_avx2() && FO_HAS("avx512f") && FO_HAS("avx512bw") && FO_HAS("avx512dq")
+        && FO_HAS("avx512vl") && FO_HAS("avx512vbmi");
+}
+/* setup.py says whether the compiler took those flags. */
+#  define fo_has_avx2() (FASTOPS_BUILT_AVX2 && fo_runs_avx2())
+#  define fo_has_avx512() (FASTOPS_BUILT_AVX512 && fo_runs_avx512())
 #else
 #  ifdef FO_NEON
 #    define fo_can_pick() 1
