@@ -11,6 +11,9 @@ from fastops._core import caching
 from fastops._kernels import table
 from fastops._runtime import isa, team
 
+# Variables that a new interpreter gets only if its test asks for them.
+_SETTINGS = ("OMP_", "KMP_", "FASTOPS_ISA", "NUMPY_MADVISE_HUGEPAGE")
+
 
 def _select(name):
     isa.select(name)
@@ -50,7 +53,7 @@ def as_if_large(large=True):
 
 def run_python(code, cwd=None, **environment):
     """Run code in a new interpreter, and return what it prints. A hang fails the test."""
-    inherited = {k: v for k, v in os.environ.items() if k not in ("OMP_NUM_THREADS", "FASTOPS_ISA")}
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(_SETTINGS)}
     done = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(code)],
         cwd=cwd or os.path.dirname(__file__),

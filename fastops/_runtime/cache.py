@@ -33,5 +33,6 @@ def set_cache_limit(nbytes: int | None) -> None:
 
 
 memory.set_limit(DEFAULT_LIMIT)
+memory.use_huge_pages(os.environ.get("NUMPY_MADVISE_HUGEPAGE", "").strip() != "0")
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=memory.dismiss_janitor, after_in_child=memory.reset)
+    os.register_at_fork(before=memory.dismiss_janitor)

@@ -12,6 +12,7 @@ cdef class Governor:
     cdef bint cold
     cdef readonly unsigned long owner
 
-    cdef bint admit(self, double time, unsigned long caller, double work) noexcept nogil
+    cdef void forget(self) noexcept nogil
+    cdef bint admit(self, double time, unsigned long leader, double work) noexcept nogil
     cdef void record(self, double start, double end, double serial, long preempted) noexcept nogil
     cdef void collide(self, double time) noexcept nogil

@@ -7,5 +7,5 @@ class Governor:
     @property
     def owner(self) -> int: ...
     def simulate(
-        self, time: float, caller: int, serial: float, parallel: float, preempted: int = 0
+        self, time: float, leader: int, serial: float, parallel: float, preempted: int = 0
     ) -> bool: ...

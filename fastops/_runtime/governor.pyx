@@ -32,24 +32,28 @@ cdef enum:
 @cython.final
 cdef class Governor:
     def __cinit__(self):
-        self.resume_at = self.last_call = self.last_team = -INFINITY
+        self.forget()
 
-    cdef bint admit(self, double time, unsigned long caller, double work) noexcept nogil:
+    cdef void forget(self) noexcept nogil:
+        self.resume_at = self.last_call = self.last_team = -INFINITY
+        self.pause = self.debt = 0
+
+    cdef bint admit(self, double time, unsigned long leader, double work) noexcept nogil:
         """Tell whether a call of about `work` serial seconds should use the team.
 
-        OpenMP gives each calling thread workers of its own, so only one thread at a time, the
-        owner, may have any.
+        Each thread that leads has workers of its own, which spin after a call. So the leader of
+        the last team, the owner, keeps the cores for a while.
         """
         cdef bint lone = time - self.last_call > ASLEEP_AFTER
         self.last_call = time
         if time < self.resume_at:
             return False
-        if caller != self.owner and time - self.last_team < OWNERSHIP:
+        if leader != self.owner and time - self.last_team < OWNERSHIP:
             return False
         self.cold = time - self.last_team > ASLEEP_AFTER
         if self.cold and lone and work < WORTH_WAKING:
             return False
-        self.owner = caller
+        self.owner = leader
         return True
 
     cdef void record(self, double start, double end, double serial, long preempted) noexcept nogil:
@@ -77,10 +81,10 @@ cdef class Governor:
         self.resume_at, self.debt, self.calls = time + self.pause, 0, 0
 
     def simulate(
-        self, double time, unsigned long caller, double serial, double parallel, long preempted=0
+        self, double time, unsigned long leader, double serial, double parallel, long preempted=0
     ):
         """Play one call on a made-up clock; tell whether it got the team."""
-        if not self.admit(time, caller, serial):
+        if not self.admit(time, leader, serial):
             return False
         self.record(time, time + parallel, serial, preempted)
         return True

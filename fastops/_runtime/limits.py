@@ -7,14 +7,23 @@ reading back removes the limit instead of setting a new one.
 """
 
 import abc
+import os
 import threading
 import weakref
 from collections.abc import Callable
 from typing import Any, final
 
-import threadpoolctl
-
 from fastops._version import __version__
+
+# Importing threadpoolctl sets this variable, which turns off a safety check of Intel's and LLVM's
+# OpenMP, in child processes too. That is for the user to choose.
+_SET_BY_THREADPOOLCTL = "KMP_DUPLICATE_LIB_OK"
+_was_set = _SET_BY_THREADPOOLCTL in os.environ
+
+import threadpoolctl  # noqa: E402
+
+if not _was_set:
+    os.environ.pop(_SET_BY_THREADPOOLCTL, None)
 
 _lock = threading.RLock()
 

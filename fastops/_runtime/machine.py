@@ -2,35 +2,47 @@
 
 import os
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 
-_FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, among the flags in /proc/self/stat
+from fastops._runtime import team
+
 # Assumed where the system does not tell.
 _USUAL_MEMORY = 8 << 30
 _USUAL_CACHES = {2: 1 << 20, 3: 16 << 20}
 
 
-def _words(path: str) -> list[str]:
+def _text(path: str) -> str:
     try:
-        with open(path) as file:
-            return file.read().split()
-    except (OSError, UnicodeError):
-        return []
+        with open(path, errors="surrogateescape") as file:
+            return file.read()
+    except OSError:
+        return ""
+
+
+def _words(path: str) -> list[str]:
+    return _text(path).split()
 
 
 def _cgroup_folders(controller: str, root: str) -> Iterator[str]:
     """Yield this process's control groups and their ancestors, whose limits bind it too."""
-    for line in _words(f"{root}/proc/self/cgroup"):
-        _, _, entry = line.partition(":")
-        controllers, _, path = entry.partition(":")
+    groups = {}  # by the type of their file system
+    for line in _text(f"{root}/proc/self/cgroup").splitlines():
+        controllers, _, path = line.partition(":")[2].partition(":")
         if not controllers or controller in controllers.split(","):
-            parts = path.rstrip("/").split("/")
-            for depth in range(len(parts)):
-                yield f"{root}/sys/fs/cgroup/{controllers}{'/'.join(parts[: depth + 1])}"
+            groups["cgroup" if controllers else "cgroup2"] = PurePosixPath(path)
+    for line in _text(f"{root}/proc/self/mountinfo").splitlines():
+        mount, _, system = (part.split(" ") for part in line.partition(" - "))
+        kind, options = system[0], system[-1].split(",")
+        if kind in groups and (kind == "cgroup2" or controller in options):
+            # A container's mount shows only the groups from `top` down.
+            top, folder, group = mount[3], mount[4], groups[kind]
+            below = group.relative_to(top).parts if group.is_relative_to(top) else ()
+            for depth in range(len(below) + 1):
+                yield "/".join([root + folder, *below[:depth]])
 
 
 def usable_cores(root: str = "") -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    counts = [cores or 1]
+    counts = [team.processors]
     for folder in _cgroup_folders("cpu", root):
         quota = _words(f"{folder}/cpu.max") or (
             _words(f"{folder}/cpu.cfs_quota_us") + _words(f"{folder}/cpu.cfs_period_us")
@@ -47,10 +59,10 @@ def usable_memory(root: str = "") -> int:
     import resource
 
     sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    sizes.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    sizes += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     for folder in _cgroup_folders("memory", root):
-        limits = _words(f"{folder}/memory.max") + _words(f"{folder}/memory.limit_in_bytes")
-        sizes += [int(limit) for limit in limits if limit.isdigit()]
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+            sizes += [int(limit) for limit in _words(f"{folder}/{name}") if limit.isdigit()]
     return min(size for size in sizes if size > 0)
 
 
@@ -58,11 +70,3 @@ def cache_bytes(level: int) -> int:
     # The entries are L1 data, L1 code, L2 and L3, so from L2 on the index is the level.
     size = _words(f"/sys/devices/system/cpu/cpu0/cache/index{level}/size")
     return int(size[0].rstrip("K")) << 10 if size else _USUAL_CACHES[level]
-
-
-def inherited_openmp() -> bool:
-    """Tell whether this is a forked child in which libgomp is loaded already."""
-    fields = " ".join(_words("/proc/self/stat")).rpartition(")")[2].split()
-    if not fields or not int(fields[6]) & _FORKED_WITHOUT_EXEC:
-        return False
-    return any("libgomp" in word for word in _words("/proc/self/maps"))

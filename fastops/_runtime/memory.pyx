@@ -7,6 +7,8 @@ recently freed, oldest first.
 An idle block is offered to the system (MADV_FREE), which takes it if memory runs short. That
 can cost a quarter of the call that fills the block, so a block that a loop keeps reusing is
 left to a janitor thread, which offers it once it stays idle, and then ends.
+
+Scratch has a cache of its own, of one block and without a lock, since small calls use it too.
 """
 
 from time import sleep
@@ -19,7 +21,8 @@ from libc.string cimport memcpy, memmove, memset, strcpy
 
 from fastops._runtime.sizes cimport LINE, idx, round_up
 from fastops._runtime.system cimport (
-    map_pages, now, offer_pages, try_lock, unlock, unmap_pages, want_huge_pages,
+    SANITIZED, Mutex, Signal, advise_huge_pages, exchange, init_mutex, lock_mutex, map_pages,
+    new_signal, now, offer_pages, on_fork, receive, send, unlock_mutex, unmap_pages,
 )
 
 cnp.import_array()
@@ -47,12 +50,8 @@ cdef extern from "numpy/arrayobject.h":
     )
 
 cdef extern from "pythread.h" nogil:
-    ctypedef void* PyThread_type_lock
     unsigned long PYTHREAD_INVALID_THREAD_ID
     unsigned long PyThread_start_new_thread(void (*function)(void*) noexcept nogil, void* argument)
-    PyThread_type_lock PyThread_allocate_lock()
-    int PyThread_acquire_lock_timed(PyThread_type_lock lock, long long microseconds, int signals)
-    void PyThread_release_lock(PyThread_type_lock lock)
 
 cdef double HOT_SECONDS = 1  # a block that is reused within this time is in a loop
 cdef double IDLE_SECONDS = 0.1  # after which the janitor offers it
@@ -67,6 +66,7 @@ cdef enum:
     SLOTS = 8
     MAX_MISSES = 32  # a block that this many large results in a row passed over is dropped
     MAX_IDLE_SECONDS = 10
+    MAX_SCRATCH = 64 << 20  # the most that is kept: an L2 cache's worth for each of 64 threads
     POISON = 0xA5
 
 ctypedef struct Header:
@@ -75,6 +75,7 @@ ctypedef struct Header:
     size_t capacity
     size_t size
     size_t reuses  # in a row, each within HOT_SECONDS
+    char* next  # in a list of blocks to discard
 
 ctypedef struct Idle:
     char* data
@@ -82,34 +83,52 @@ ctypedef struct Idle:
     size_t turn
     bint waiting  # for the janitor
 
+cdef size_t limit = 0
+cdef bint huge_pages = True
+cdef bint poisoning = False
+cdef void* idle_scratch = NULL
+cdef Signal alarm = new_signal()  # wakes the janitor
+
+cdef Mutex mutex  # guards the variables below
 cdef Idle cache[SLOTS]
 cdef int cached = 0
 cdef size_t cached_bytes = 0
-cdef size_t limit = 0
+cdef char* dropped = NULL  # blocks that have left the cache, for `_unlock` to discard
 cdef size_t turn = 0
-cdef long lock = 0
-cdef bint poisoning = False
 cdef bint janitor_running = False
 cdef double last_hot = 0  # when a block was last left to the janitor
-cdef PyThread_type_lock alarm = PyThread_allocate_lock()  # held; releasing it wakes the janitor
-PyThread_acquire_lock_timed(alarm, 0, 0)
+init_mutex(&mutex)
 
 
 cdef inline Header* _header(void* data) noexcept nogil:
     return <Header*>data - 1
 
 
-cdef inline void _lock() noexcept nogil:
-    while not try_lock(&lock):
-        pass
-
-
-cdef void _discard(char* data) noexcept nogil:
+cdef void _discard(void* data) noexcept nogil:
+    if not data:
+        return
     cdef Header header = _header(data)[0]
     if header.mapped:
         unmap_pages(header.base, header.mapped)
     else:
         free(header.base)
+
+
+cdef void _lock() noexcept nogil:
+    lock_mutex(&mutex)
+
+
+cdef void _unlock() noexcept nogil:
+    """Unlock, and only then unmap what was dropped, which can take milliseconds."""
+    global dropped
+    cdef char* data = dropped
+    cdef char* following
+    dropped = NULL
+    unlock_mutex(&mutex)
+    while data:
+        following = _header(data).next
+        _discard(data)
+        data = following
 
 
 cdef char* _remove(int slot) noexcept nogil:
@@ -122,13 +141,15 @@ cdef char* _remove(int slot) noexcept nogil:
 
 
 cdef void _trim(size_t most_bytes, int most_blocks, double time) noexcept nogil:
+    global dropped
     while cached and (
         cached_bytes > most_bytes
         or cached > most_blocks
         or turn - cache[0].turn > <size_t>MAX_MISSES
         or time - cache[0].since > MAX_IDLE_SECONDS
     ):
-        _discard(_remove(0))
+        _header(cache[0].data).next = dropped
+        dropped = _remove(0)
 
 
 cdef char* _recycle(size_t size) noexcept nogil:
@@ -136,32 +157,41 @@ cdef char* _recycle(size_t size) noexcept nogil:
     global turn
     cdef char* data = NULL
     cdef double time = now()
-    cdef size_t reuses
+    cdef size_t reuses, most = round_up(size + size // 4, PAGE)
     cdef int slot
     _lock()
     turn += 1
     for slot in range(cached - 1, -1, -1):
-        if size <= _header(cache[slot].data).capacity <= _capacity(size + size // 4):
+        if size <= _header(cache[slot].data).capacity <= most:
             reuses = _header(cache[slot].data).reuses + 1
             reuses = reuses if time - cache[slot].since < HOT_SECONDS else 0
             data = _remove(slot)
             _header(data).reuses = reuses
             break
     _trim(limit, SLOTS, time)
-    unlock(&lock)
+    _unlock()
     return data
 
 
-cdef inline size_t _capacity(size_t size) noexcept nogil:
-    return round_up(size, HUGE_PAGE if size >= HUGE_BYTES else PAGE)
+cdef void _choose_pages(char* data, const Header* header) noexcept nogil:
+    """Allow huge pages only where the data fills them: one byte makes a whole page resident."""
+    cdef size_t filled = header.size - header.size % HUGE_PAGE if header.size >= HUGE_BYTES else 0
+    cdef char* base = <char*>header.base
+    if not filled:
+        advise_huge_pages(base, header.mapped, False)
+        return
+    advise_huge_pages(base, data - base, False)
+    advise_huge_pages(data + filled, base + header.mapped - (data + filled), False)
+    if huge_pages:
+        advise_huge_pages(data, filled, True)
 
 
-cdef char* _fresh(size_t size) noexcept nogil:
-    cdef Header header = Header(NULL, 0, size, size, 0)
+cdef char* _fresh(size_t size, bint mapped) noexcept nogil:
+    cdef Header header = Header(NULL, 0, size, size, 0, NULL)
     cdef idx alignment = LINE
-    if size >= MAPPED_BYTES:
+    if mapped:
         alignment = HUGE_PAGE if size >= HUGE_BYTES else PAGE
-        header.capacity = _capacity(size)
+        header.capacity = round_up(size, PAGE)
         header.mapped = header.capacity + alignment
         header.base = map_pages(header.mapped)
     else:
@@ -169,21 +199,42 @@ cdef char* _fresh(size_t size) noexcept nogil:
     if not header.base:
         return NULL
     cdef char* data = <char*>round_up(<idx>header.base + sizeof(Header), alignment)
-    if size >= HUGE_BYTES:
-        want_huge_pages(data, header.capacity)
+    if mapped:
+        _choose_pages(data, &header)
     _header(data)[0] = header
     return data
 
 
-cdef void* _allocate(void* context, size_t size) noexcept nogil:
+cdef char* _obtain(size_t size, bint mapped) noexcept nogil:
+    """Get a fresh block, at the cost of the idle ones if need be."""
     if size >> 62:
         return NULL
-    cdef char* data = _recycle(size) if size >= MAPPED_BYTES else NULL
-    if not data:
-        data = _fresh(size)
+    cdef char* data = _fresh(size, mapped)
     if not data:
         _empty_cache()
-        data = _fresh(size)
+        data = _fresh(size, mapped)
+    return data
+
+
+cdef char* borrow(size_t size) noexcept nogil:
+    cdef char* data = <char*>exchange(&idle_scratch, NULL)
+    if data and _header(data).capacity >= size:
+        return data
+    _discard(data)
+    return _obtain(size, False)
+
+
+cdef void give_back(char* data) noexcept nogil:
+    # A sanitizer can tell an overrun only in a block of the very size that was asked for.
+    if not SANITIZED and _header(data).capacity <= min(limit, <size_t>MAX_SCRATCH):
+        data = <char*>exchange(&idle_scratch, data)
+    _discard(data)
+
+
+cdef void* _allocate(void* context, size_t size) noexcept nogil:
+    cdef char* data = _recycle(size) if size >= MAPPED_BYTES else NULL
+    if not data:
+        data = _obtain(size, size >= MAPPED_BYTES)
     if data:
         _header(data).size = size
     return data
@@ -208,7 +259,7 @@ cdef void _release(void* context, void* data, size_t unreliable_size) noexcept n
         return
     cdef size_t capacity = _header(data).capacity
     if not _header(data).mapped or capacity > limit:
-        _discard(<char*>data)
+        _discard(data)
         return
     cdef bint hot = capacity >= HUGE_BYTES and _header(data).reuses >= HOT_REUSES
     if capacity >= HUGE_BYTES and not hot:
@@ -220,37 +271,50 @@ cdef void _release(void* context, void* data, size_t unreliable_size) noexcept n
     cached += 1
     cached_bytes += capacity
     _trim(limit, SLOTS, time)
+    cdef bint hiring = hot and not janitor_running
     if hot:
-        last_hot = time
-        if not janitor_running:
-            janitor_running = (
-                PyThread_start_new_thread(_janitor, NULL) != PYTHREAD_INVALID_THREAD_ID
-            )
-    unlock(&lock)
+        last_hot, janitor_running = time, True
+    _unlock()
+    if hiring and PyThread_start_new_thread(_janitor, NULL) == PYTHREAD_INVALID_THREAD_ID:
+        _offer_idle(0)
+
+
+cdef bint _offer_idle(double seconds) noexcept nogil:
+    """Offer the blocks that have waited this long; tell whether the janitor is still needed."""
+    global janitor_running
+    cdef int slot
+    _lock()  # held throughout: offering a block that had been taken would lose its new contents
+    cdef double before = now() - seconds
+    for slot in range(cached):
+        if cache[slot].waiting and cache[slot].since <= before:
+            offer_pages(cache[slot].data, _header(cache[slot].data).capacity)
+            cache[slot].waiting = False
+    cdef bint needed = last_hot > before
+    janitor_running = needed
+    _unlock()
+    return needed
 
 
 cdef void _janitor(void* unused) noexcept nogil:
-    global janitor_running
-    cdef bint running = True, woken
-    cdef double before
-    cdef int slot
-    while running:
-        woken = PyThread_acquire_lock_timed(alarm, <long long>(IDLE_SECONDS * 1e6), 0)
-        _lock()
-        before = now() - (0 if woken else IDLE_SECONDS)
-        for slot in range(cached):
-            if cache[slot].waiting and cache[slot].since <= before:
-                offer_pages(cache[slot].data, _header(cache[slot].data).capacity)
-                cache[slot].waiting = False
-        running = janitor_running = last_hot > before
-        unlock(&lock)
+    while _offer_idle(0 if receive(alarm, IDLE_SECONDS) else IDLE_SECONDS):
+        pass
 
 
 cdef void _empty_cache() noexcept nogil:
     _lock()
     _trim(0, 0, 0)
-    unlock(&lock)
+    _unlock()
+    _discard(exchange(&idle_scratch, NULL))
 
+
+cdef void _in_child() noexcept nogil:
+    global janitor_running
+    janitor_running = False
+    init_mutex(&mutex)
+    _empty_cache()
+
+
+on_fork(_lock, _unlock, _in_child)  # so that no fork copies the cache in the middle of a change
 
 cdef PyDataMem_Handler handler
 strcpy(handler.name, "fastops")
@@ -302,7 +366,13 @@ def set_limit(size_t nbytes):
     _lock()
     limit = nbytes
     _trim(limit, SLOTS, now())
-    unlock(&lock)
+    _unlock()
+    _discard(exchange(&idle_scratch, NULL))
+
+
+def use_huge_pages(bint on):
+    global huge_pages
+    huge_pages = on
 
 
 def usage():
@@ -322,20 +392,10 @@ def dismiss_janitor():
     _lock()
     running = janitor_running
     if running:
-        PyThread_acquire_lock_timed(alarm, 0, 0)
-        PyThread_release_lock(alarm)
-    unlock(&lock)
+        receive(alarm, 0)  # A signal must not be sent twice.
+        send(alarm)
+    _unlock()
     cdef double deadline = now() + IDLE_SECONDS
     while running and now() < deadline:
         sleep(0.0002)
         running = janitor_running
-
-
-def reset():
-    """Empty the cache in a forked child. Blocks that another thread was moving are left."""
-    global cached, cached_bytes, janitor_running
-    janitor_running = False
-    if not try_lock(&lock):
-        cached = cached_bytes = 0
-    unlock(&lock)
-    _empty_cache()

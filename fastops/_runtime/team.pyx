@@ -1,43 +1,303 @@
-"""The one parallel loop, through which every kernel runs."""
+"""The one parallel loop, through which every kernel runs.
 
-from cython.parallel cimport prange, threadid
-from libc.stdlib cimport free, malloc
+A parallel call is cut into parts, and has a seat, with scratch of its own, for each thread. One
+call at a time has the team; the others, and those that the governor turns down, run serially.
 
+OpenMP keeps a pool of idle workers for each thread that has led a team. A fork copies libgomp's
+record of the pool but not the workers, and the child then waits for them for ever. So only two
+threads ever lead:
+
+- The main thread leads its own calls, and so shares its pool with torch, provided that the pool
+  cannot have come through a fork and can be ended before the next.
+- The deputy, a thread of ours, leads for every other caller. It is started on demand, so its pool
+  is always of this process, and it ends when it is idle. The caller keeps the first seat, and all
+  seats draw their parts from one counter, so the work goes on while the deputy wakes.
+
+OpenMP ends the process if it cannot start a worker, so threads are tried before a pool grows.
+"""
+
+from cython.parallel cimport prange
+from libc.stdint cimport uint64_t
+
+from fastops._runtime cimport system
 from fastops._runtime.governor cimport Governor
+from fastops._runtime.memory cimport borrow, give_back
 from fastops._runtime.sizes cimport LINE, ceil_div, round_up
 from fastops._runtime.system cimport (
-    OPENMP, fence, now, preemptions, release_team, swap_team_mark, try_lock, unlock,
+    OPENMP, SANITIZED, STANDARD_MODE, Signal, Thread, now, receive, send, this_thread, try_lock,
+    unlock,
 )
-
-cdef extern from "pythread.h":
-    unsigned long PyThread_get_thread_ident() nogil
 
 cdef enum:
     KEEP_GIL_BYTES = 16384  # under half a microsecond of work: not worth a hand-over
     DYNAMIC_BYTES = 64 << 20  # beyond the caches, so it no longer matters which core gets a part
     PARTS_PER_THREAD = 8
+    STACK_SCRATCH = 4096  # bytes that even the smallest thread stack can spare
+    SPARE_THREADS = 1  # tried beyond the need, to leave room for what OpenMP allocates besides
+
+ctypedef struct Team:
+    Work work
+    void* call
+    idx parts
+    int seats
+    char* scratch
+    idx stride  # from one seat's scratch to the next
+    bint drawing  # parts come from `next_part`; otherwise seat k does part k
+    bint sampling  # ask the workers how often they were preempted
+    long next_part
+    long preempted
+    double first_seconds  # how long the first seat worked,
+    idx first_parts  # and on how many parts
+
+ctypedef struct Pool:
+    int workers  # that it is known to have
+    long ended  # `threads_ended()` when that was last known
+
+ctypedef struct Deputy:
+    Thread thread
+    bint started  # and not joined yet
+    bint serving
+    Signal posted  # there is a team to lead
+    Signal finished
+    Team* team  # NULL tells it to end
 
 # About five microseconds of work. Starting and joining a warm team takes one to three.
 cdef idx parallel_bytes = 1 << 20
 cdef double BYTES_PER_SECOND = 200e9  # about the most that one core reads and writes
 cdef double SAMPLE_SECONDS = 0.0002  # between counts of preemptions, which take a system call
 cdef double STALE_SECONDS = 1  # older ones say nothing of now
-cdef double last_sample = 0
-cdef bint governed = True
+cdef double POLL_SECONDS = 0.0001  # before a waiting thread sleeps: about what a sleep costs
+cdef double RETIRE_SECONDS = 1  # idle; restarting the deputy then takes a negligible share
+
 cdef object thread_cap = None
+cdef size_t worker_stack = 0
+cdef bint governed = True
 cdef Governor governor = Governor()
-cdef long team_lock = 0
+cdef idx only_part = -1
+# With OMP_PROC_BIND the deputy is bound to the caller's core, so it takes the caller's seat too.
+cdef int deputy_seat = 0 if system.threads_are_bound() else 1
+cdef unsigned long main_leader = 0  # the main thread's identity, if it may lead
+cdef bint ready_for_fork = False  # the main thread has just ended its pool
+
+cdef long team_lock = 0  # guards the variables below; nobody waits for it
+cdef Pool main_pool
+cdef Deputy deputy
+cdef double last_sample = 0
 cdef long teams_run = 0
 cdef idx last_parts = 0
-cdef idx only_part = -1
 
 openmp_version = OPENMP
+processors = system.processors()
+forked = system.was_forked() == 1
 
 
-def set_thread_cap(function):
-    """Name the function that gives the calling thread's cap."""
-    global thread_cap
-    thread_cap = function
+cdef inline void _do_part(Work work, void* call, idx part, idx parts, char* scratch) noexcept nogil:
+    """Work in the standard floating-point mode, so that no bit depends on which thread does it."""
+    cdef uint64_t mode = system.float_mode()
+    if mode != STANDARD_MODE:
+        system.set_float_mode(STANDARD_MODE)
+    work(call, part, parts, scratch)
+    if mode != STANDARD_MODE:
+        system.set_float_mode(mode)
+
+
+cdef long _fill_seat(Team* team, int seat) noexcept nogil:
+    """Do a seat's parts; return how often this worker was preempted since it was last asked."""
+    cdef double start = 0 if seat else now()
+    cdef idx done = 0, part = system.count_up(&team.next_part) if team.drawing else seat
+    while part < team.parts:
+        if only_part < 0 or part == only_part:
+            _do_part(team.work, team.call, part, team.parts, team.scratch + seat * team.stride)
+        done += 1
+        part = system.count_up(&team.next_part) if team.drawing else team.parts
+    system.fence()
+    if not seat:
+        team.first_seconds, team.first_parts = now() - start, done
+    return system.preemptions() if team.sampling and seat else 0
+
+
+cdef void _lead(Team* team, int first_seat, Pool* pool) noexcept nogil:
+    """Fill the seats from `first_seat` on, with this thread and its pool."""
+    cdef int seat, threads = team.seats - first_seat
+    cdef long preempted = 0, ended = system.threads_ended()
+    # Workers end when any library runs a smaller team from the same thread.
+    pool.workers, pool.ended = max(pool.workers - (ended - pool.ended), 0), ended
+    cdef int missing = threads - 1 - pool.workers
+    if missing > 0 and not system.can_start_threads(missing + SPARE_THREADS, worker_stack):
+        for seat in range(first_seat, team.seats):
+            _fill_seat(team, seat)
+        return
+    # Only the static schedule is safe. The others call functions that an older OpenMP library in
+    # the process may lack, and the two libraries together then give every part to every thread.
+    for seat in prange(first_seat, team.seats, num_threads=threads, schedule="static", chunksize=1):
+        if missing > 0:
+            system.watch_thread()
+        preempted += _fill_seat(team, seat)
+    pool.workers, team.preempted = threads - 1, preempted
+
+
+cdef bint _await(Signal signal) noexcept nogil:
+    """Poll for a signal, then sleep on it; give up after RETIRE_SECONDS."""
+    cdef double deadline = now() + POLL_SECONDS
+    while not receive(signal, 0):
+        if now() > deadline:
+            return receive(signal, RETIRE_SECONDS)
+        system.yield_core()
+    return True
+
+
+cdef void _serve() noexcept nogil:
+    """The deputy's life."""
+    cdef Pool pool = Pool(0, 0)
+    while True:
+        if _await(deputy.posted):
+            if not deputy.team:
+                system.end_pool()  # The pool would end with this thread, but only after the fork.
+                return
+            _lead(deputy.team, deputy_seat, &pool)
+            send(deputy.finished)
+        elif try_lock(&team_lock):  # so no caller is counting on it
+            deputy.serving = False
+            unlock(&team_lock)
+            return
+
+
+cdef void _dismiss_deputy() noexcept nogil:
+    if deputy.serving:
+        deputy.team, deputy.serving = NULL, False
+        send(deputy.posted)
+    if deputy.started:
+        system.join_thread(&deputy.thread)
+        deputy.started = False
+
+
+cdef bint _summon_deputy() noexcept nogil:
+    """Tell whether the deputy is serving, or could be started."""
+    if not deputy.serving:
+        _dismiss_deputy()
+        if not deputy.posted:
+            deputy.posted = system.new_signal()
+        if not deputy.finished:
+            deputy.finished = system.new_signal()
+        if deputy.posted and deputy.finished:
+            deputy.serving = deputy.started = system.start_thread(&deputy.thread, _serve)
+    return deputy.serving
+
+
+cdef void _delegate(Team* team) noexcept nogil:
+    if not _summon_deputy():
+        _fill_seat(team, 0)
+        return
+    deputy.team = team
+    send(deputy.posted)
+    if deputy_seat:
+        _fill_seat(team, 0)
+        if receive(deputy.posted, 0):  # All was done before the deputy woke: take the post back.
+            return
+    while not _await(deputy.finished):
+        pass
+
+
+cdef bint _try_team(Team* team, const Demand* demand) noexcept nogil:
+    """Run the call in parallel, unless that would be unwise."""
+    global teams_run, last_parts, last_sample
+    cdef double start = now(), least = demand.traffic / BYTES_PER_SECOND, serial
+    cdef bint delegated = this_thread() != main_leader
+    if not try_lock(&team_lock):
+        governor.collide(start)
+        return False
+    if governed and not governor.admit(start, delegated, least):
+        unlock(&team_lock)
+        return False
+    team.parts = team.seats
+    if demand.traffic >= DYNAMIC_BYTES and not demand.costly_parts:
+        team.parts *= PARTS_PER_THREAD
+    team.parts = min(team.parts, demand.units)
+    team.drawing = delegated or team.parts > team.seats
+    team.sampling = start - last_sample > SAMPLE_SECONDS
+    team.next_part = team.preempted = 0
+    if delegated:
+        _delegate(team)
+    else:
+        _lead(team, 0, &main_pool)
+    serial = max(team.first_seconds * team.parts / max(team.first_parts, 1), least)
+    if start - last_sample > STALE_SECONDS:
+        team.preempted = 0
+    governor.record(start, now(), serial, ceil_div(team.preempted, team.seats - 1))
+    last_sample = start if team.sampling else last_sample
+    teams_run, last_parts = teams_run + 1, team.parts
+    unlock(&team_lock)
+    return True
+
+
+cdef int launch(Work work, void* call, Demand demand) except -1:
+    cdef char nearby[STACK_SCRATCH + LINE]
+    cdef char* borrowed = NULL
+    cdef Team team
+    team.work, team.call, team.seats = work, call, 1
+    team.stride = round_up(demand.scratch, 2 * LINE)  # Processors fetch lines in pairs.
+    team.scratch = <char*>((<size_t>&nearby[0] + LINE - 1) & ~<size_t>(LINE - 1))
+    if OPENMP and demand.traffic >= parallel_bytes and demand.units > 1:
+        team.seats = thread_cap()
+    # A sanitizer can tell an overrun only in a block of the very size that was asked for.
+    if team.seats * team.stride > (0 if SANITIZED else STACK_SCRATCH):
+        borrowed = borrow(team.seats * team.stride)
+        if not borrowed and team.seats > 1:
+            team.seats, borrowed = 1, borrow(team.stride)
+        if not borrowed:
+            raise MemoryError(f"no memory for {team.stride} bytes of scratch")
+        team.scratch = borrowed
+    if team.seats == 1 and demand.traffic < KEEP_GIL_BYTES:
+        _do_part(work, call, 0, 1, team.scratch)  # too small to stream, so it needs no fence
+    else:
+        with nogil:
+            if team.seats == 1 or not _try_team(&team, &demand):
+                _do_part(work, call, 0, 1, team.scratch)
+                system.fence()
+    if borrowed:
+        give_back(borrowed)
+    return 0
+
+
+def prepare(cap, unsigned long main_thread, size_t stack_bytes):
+    """Take the function that gives a caller's thread count, and the size of a worker's stack."""
+    global thread_cap, worker_stack, main_leader
+    thread_cap, worker_stack = cap, stack_bytes
+    if system.pool_survives_fork() or (system.can_end_pool() and system.was_forked() == 0):
+        main_leader = main_thread
+
+
+def end_workers():
+    """Prepare for a fork. The child, torch in it too, would wait for the main thread's pool."""
+    global ready_for_fork
+    with nogil:
+        if this_thread() == main_leader:
+            system.end_pool()
+            ready_for_fork = True
+        if try_lock(&team_lock):
+            _dismiss_deputy()  # Python warns of a fork while there are other threads.
+            unlock(&team_lock)
+
+
+cdef void _after_fork() noexcept nogil:
+    global ready_for_fork
+    ready_for_fork = False
+
+
+cdef void _in_child() noexcept nogil:
+    """Forget the parent's threads."""
+    global main_leader
+    if not ready_for_fork or this_thread() != main_leader:
+        main_leader = 0
+    _after_fork()
+    main_pool.workers = 0
+    deputy.started = deputy.serving = False
+    deputy.posted = deputy.finished = NULL
+    governor.forget()
+    unlock(&team_lock)
+
+
+system.on_fork(NULL, _after_fork, _in_child)
 
 
 def set_policy(idx min_bytes, bint govern):
@@ -57,104 +317,3 @@ def rehearse(idx part):
     """Make parallel calls do one part only, so that a test can see the split; -1 ends this."""
     global only_part
     only_part = part
-
-
-def end_workers():
-    with nogil:
-        release_team()
-
-
-def reset():
-    """Forget the threads of the process that this one was forked from."""
-    global governor
-    governor = Governor()
-    unlock(&team_lock)
-
-
-ctypedef struct Team:
-    Work work
-    void* call
-    idx parts
-    char* scratch
-    idx stride
-    bint sampling  # ask the workers how often they were preempted
-    double* own_time  # of the calling thread: its seconds of work, and its number of parts
-
-
-cdef long _take_part(const Team* team, idx part, int thread) noexcept nogil:
-    """Do one part; return how often this worker was preempted since it was last asked."""
-    cdef double start = 0 if thread else now()
-    if only_part < 0 or part == only_part:
-        team.work(team.call, part, team.parts, team.scratch + thread * team.stride)
-    fence()
-    if not thread:
-        team.own_time[0] += now() - start
-        team.own_time[1] += 1
-    return preemptions() if team.sampling and thread else 0
-
-
-cdef long _run_team(const Team* team, int threads) noexcept nogil:
-    cdef long preempted = 0
-    cdef idx part
-    if team.parts <= threads:
-        for part in prange(team.parts, num_threads=threads, schedule="static", chunksize=1):
-            preempted += _take_part(team, part, threadid())
-    else:
-        for part in prange(team.parts, num_threads=threads, schedule="dynamic"):
-            preempted += _take_part(team, part, threadid())
-    return preempted
-
-
-cdef bint _try_team(Governor judge, Team* team, int threads, Demand* demand) noexcept nogil:
-    """Run the call in parallel, unless that would be unwise."""
-    global teams_run, last_parts, last_sample
-    cdef double start = now(), serial
-    cdef double own_time[2]
-    if not try_lock(&team_lock):
-        judge.collide(start)
-        return False
-    cdef unsigned long caller = PyThread_get_thread_ident()
-    if governed and not judge.admit(start, caller, demand.traffic / BYTES_PER_SECOND):
-        unlock(&team_lock)
-        if caller != judge.owner and swap_team_mark(False):
-            release_team()
-        return False
-    team.parts = threads
-    if demand.traffic >= DYNAMIC_BYTES and not demand.costly_parts:
-        team.parts *= PARTS_PER_THREAD
-    team.parts = min(team.parts, demand.units)
-    team.sampling = start - last_sample > SAMPLE_SECONDS
-    own_time[0] = own_time[1] = 0
-    team.own_time = own_time
-    cdef long preempted = _run_team(team, threads)
-    swap_team_mark(True)
-    serial = max(own_time[0] * team.parts / max(own_time[1], 1), demand.traffic / BYTES_PER_SECOND)
-    if start - last_sample > STALE_SECONDS:
-        preempted = 0
-    judge.record(start, now(), serial, ceil_div(preempted, threads - 1))
-    last_sample = start if team.sampling else last_sample
-    teams_run, last_parts = teams_run + 1, team.parts
-    unlock(&team_lock)
-    return True
-
-
-cdef int launch(Work work, void* call, Demand demand) except -1:
-    cdef int threads = 1
-    cdef Team team
-    cdef Governor judge = governor
-    team.work, team.call, team.stride = work, call, round_up(demand.scratch, 2 * LINE)
-    if OPENMP and demand.traffic >= parallel_bytes and demand.units > 1:
-        threads = thread_cap()
-    cdef char* block = <char*>malloc(threads * team.stride + LINE) if team.stride else NULL
-    if team.stride and not block:
-        raise MemoryError(f"no memory for {threads * team.stride} bytes of scratch")
-    team.scratch = <char*>round_up(<idx>block, LINE)
-    if threads == 1 and demand.traffic < KEEP_GIL_BYTES:
-        work(call, 0, 1, team.scratch)
-    else:
-        with nogil:
-            if threads == 1 or not _try_team(judge, &team, threads, &demand):
-                work(call, 0, 1, team.scratch)
-    fence()
-    free(block)
-    return 0

@@ -4,19 +4,14 @@ import contextlib
 import contextvars
 import operator
 import os
+import re
 import threading
 from collections.abc import Iterator
 
-from fastops._runtime import limits, machine
-
-# Asked before `team` loads libgomp itself. Workers that the parent started are not in this
-# process, but libgomp would wait for them, and nothing can tell it otherwise.
-_stranded = machine.inherited_openmp()
-
-from fastops._runtime import team  # noqa: E402
+from fastops._runtime import limits, machine, team
 
 _cores = machine.usable_cores()
-MAX_THREADS = max(256, _cores)  # libgomp ends the process if it cannot start a thread
+MAX_THREADS = max(256, _cores)  # more is taken for a mistake
 
 
 def _from_environment() -> int | None:
@@ -24,7 +19,14 @@ def _from_environment() -> int | None:
     return min(int(first), MAX_THREADS) if first.isdecimal() else None
 
 
-_default = _from_environment() or (1 if _stranded else _cores)
+def _worker_stack_bytes() -> int:
+    """Give the size of stack that OpenMP has been told to use, or 0."""
+    text = os.environ.get("OMP_STACKSIZE") or os.environ.get("GOMP_STACKSIZE", "")
+    size = re.fullmatch(r"\s*([0-9]{1,10})\s*([BKMG]?)\s*", text.upper())
+    return int(size[1]) << 10 * "BKMG".index(size[2] or "K") if size else 0
+
+
+_default = _from_environment() or (1 if team.forked else _cores)
 _process_count: int | None = None
 # With the thread that set it, since on free-threaded Python new threads inherit the context.
 _context_count = contextvars.ContextVar[tuple[int | None, int]](
@@ -62,7 +64,7 @@ def get_num_threads() -> int:
         count = _process_count or _default
     if _process_limits.newest or _thread_limits.newest:
         count = min(count, _process_limits.newest or count, _thread_limits.newest or count)
-    return 1 if _stranded or not team.openmp_version else count
+    return count if team.openmp_version else 1
 
 
 def set_num_threads(n: int | None) -> None:
@@ -110,22 +112,15 @@ def _counting(n: int | None) -> Iterator[None]:
         _context_count.reset(token)
 
 
-def _before_fork() -> None:
-    """End this thread's workers: the child, torch in it too, would wait for them for ever."""
-    if not _stranded:
-        team.end_workers()
-
-
 def _in_child() -> None:
     global _default
     _default = _from_environment() or 1
-    team.reset()
     limits.reset()
 
 
-team.set_thread_cap(get_num_threads)
+team.prepare(get_num_threads, threading.main_thread().ident or 0, _worker_stack_bytes())
 # threadpoolctl gives each library file one API, so the two scopes use two of ours.
 limits.register("fastops", "team", _process_limits, get_num_threads)
 limits.register("openmp", "governor", _thread_limits, get_num_threads)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_in_child)
+    os.register_at_fork(before=team.end_workers, after_in_child=_in_child)

@@ -13,8 +13,8 @@ pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or not team.openmp_version, reason="needs fork and OpenMP"
 )
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
-PRELUDE = """
-import multiprocessing, os, signal, threading
+PRELUDE = '''
+import ctypes, multiprocessing, os, signal, threading, time
 import numpy as np
 
 def kernel(threads=None):
@@ -31,14 +31,27 @@ def use_torch():
     torch.set_num_threads(2)
     return int((torch.ones(2000, 2000) + 1).sum())
 
-def in_child(call):
-    pid = os.fork()
+def tasks():
+    return len(os.listdir("/proc/self/task"))
+
+def team_size(threads):
+    """Run a kernel, and count the threads that it took."""
+    __import__("fastops").set_cache_limit(0)  # The cache has a thread too.
+    before = tasks()
+    kernel(threads)
+    deadline = time.monotonic() + 20
+    while tasks() - before + 1 < threads and time.monotonic() < deadline:
+        kernel(threads)  # The caller may have finished before the others could start.
+    return tasks() - before + 1
+
+def in_child(call, fork=os.fork):
+    pid = fork()
     if not pid:
         signal.alarm(60)
         print(call(), flush=True)
         os._exit(0)
     assert os.waitpid(pid, 0)[1] == 0
-"""
+'''
 
 
 def run(code):
@@ -71,6 +84,38 @@ def test_fork_while_another_thread_is_inside_a_call():
     assert run(code) == ["2"] * 20
 
 
+def test_fork_from_c_which_runs_no_python_hook():
+    assert run("kernel(2); in_child(lambda: team_size(3), ctypes.PyDLL(None).fork)") == ["3"]
+
+
+def test_fork_from_another_thread():
+    code = """
+        kernel(2)
+        thread = threading.Thread(target=lambda: (kernel(2), in_child(lambda: team_size(3))))
+        thread.start()
+        thread.join()
+    """
+    assert run(code) == ["3"]
+
+
+def test_fork_while_other_threads_allocate():
+    code = """
+        import fastops as fo
+        stop = threading.Event()
+        def result():
+            return fo.to_plain(np.broadcast_to(np.uint8(1), 5 << 20)).min()
+        def churn():
+            while not stop.is_set():
+                result()
+        for _ in range(2):
+            threading.Thread(target=churn).start()
+        for _ in range(20):
+            in_child(result)
+        stop.set()
+    """
+    assert run(code) == ["1"] * 20
+
+
 def test_the_child_starts_with_an_empty_cache():
     code = """
         for _ in range(9):
@@ -88,12 +133,42 @@ def test_torch_in_the_child_after_only_fastops_ran():
 
 
 @needs_torch
-def test_child_that_first_imports_fastops_after_torch_ran():
-    code = """
+@pytest.mark.parametrize("blank_proc", [False, True])
+def test_child_that_first_imports_fastops_after_torch_ran(blank_proc):
+    code = f"""
+        import builtins, io
+        real_open = open
+        def gvisor_open(path, *rest, **options):
+            if path != "/proc/self/stat":
+                return real_open(path, *rest, **options)
+            return io.StringIO("1 (python) R" + " 0" * 49)
         use_torch()
-        in_child(lambda: (kernel(), kernel(2), in_child(lambda: kernel(2)))[1])
+        builtins.open = gvisor_open if {blank_proc} else real_open
+        def child():
+            default, size = kernel(), team_size(3)
+            in_child(lambda: team_size(4))
+            return f"{{default}} {{size}}"
+        in_child(child)
     """
-    assert run(code) == ["1", "1"]
+    assert run(code) == ["4", "1", "3"]
+
+
+@needs_torch
+def test_child_that_imports_torch_and_then_fastops():
+    assert run("in_child(lambda: __import__('torch') and team_size(3))") == ["3"]
+
+
+@needs_torch
+@pytest.mark.parametrize("first", ["torch", "fastops"])
+def test_data_loader_with_a_count_set_in_the_parent(first):
+    code = f"""
+        import {first}, torch, fastops
+        fastops.set_num_threads(2)
+        kernel(), use_torch()
+        options = {{"num_workers": 2, "multiprocessing_context": "fork", "timeout": 60}}
+        print(*torch.utils.data.DataLoader([None, None], None, collate_fn=kernel, **options))
+    """
+    assert run(code) == ["2", "2"]
 
 
 @needs_torch

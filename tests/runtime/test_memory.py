@@ -1,4 +1,5 @@
 import concurrent.futures
+import os
 import pickle
 import sys
 import tracemalloc
@@ -21,6 +22,10 @@ PRELUDE = """
             return int(re.search(field + ": +([0-9]+)", totals)[1]) >> 10
         def result(size):
             return fo.to_plain(np.broadcast_to(np.uint8(1), size))
+        def leave_address_space(size):
+            import resource
+            used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+            resource.setrlimit(resource.RLIMIT_AS, (used + size, -1))
 """
 
 
@@ -113,15 +118,103 @@ def test_idle_blocks_are_offered_to_the_system(calls):
 @linux
 def test_the_cache_is_emptied_before_a_memory_error():
     code = """
-        import resource
         fo.set_num_threads(1)
         fo.set_cache_limit(1 << 30)
         result(300 << 20)
-        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (used + (200 << 20), -1))
+        leave_address_space(200 << 20)
         print(result(400 << 20).size >> 20)
     """
     assert modes.run_python(PRELUDE + code) == "400"
+
+
+# Calls `team.launch` as a kernel does, with a demand for scratch that the test chooses.
+LAUNCH = """
+        import ctypes as c
+        from fastops._runtime import memory, team
+        class Demand(c.Structure):
+            _fields_ = [(name, c.c_ssize_t) for name in ("traffic", "scratch", "units")]
+            _fields_ += [("costly_parts", c.c_int)]
+        Work = c.CFUNCTYPE(None, c.c_void_p, c.c_ssize_t, c.c_ssize_t, c.c_void_p)
+        name = c.PYFUNCTYPE(c.c_char_p, c.py_object)(("PyCapsule_GetName", c.pythonapi))
+        address = c.PYFUNCTYPE(c.c_void_p, c.py_object, c.c_char_p)(
+            ("PyCapsule_GetPointer", c.pythonapi)
+        )
+        capsule = team.__pyx_capi__["launch"]
+        launch = c.PYFUNCTYPE(c.c_int, Work, c.c_void_p, Demand)(address(capsule, name(capsule)))
+        def scratches(size, units=1):
+            seen = []
+            def work(call, part, parts, scratch):
+                c.memset(scratch, 1, size)
+                seen.append(scratch)
+            launch(Work(work), None, Demand(2 << 20, size, units, False))
+            return seen
+"""
+
+
+@linux
+def test_the_cache_is_emptied_before_scratch_fails():
+    code = """
+        fo.set_num_threads(1)
+        fo.set_cache_limit(1 << 30)
+        result(300 << 20)
+        leave_address_space(20 << 20)
+        print(len(scratches(100 << 20)), memory.usage()[0])
+        fo.set_num_threads(8)
+        print(len(scratches(200 << 20, 8)))  # There is room for one thread's.
+        try:
+            scratches(1 << 30)
+        except MemoryError as error:
+            print(error)
+    """
+    printed = modes.run_python(PRELUDE + LAUNCH + code)
+    assert printed == f"1 0\n1\nno memory for {1 << 30} bytes of scratch"
+
+
+@linux
+def test_scratch_is_aligned_and_kept_until_the_cache_is_turned_off():
+    code = """
+        import resource
+        fo.set_cache_limit(1 << 30)
+        print({scratches(size)[0] % 64 for size in (1, 4096, 4097, 40 << 20)})
+        faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        scratches(40 << 20)
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults < 15)
+        before = megabytes("Rss")
+        fo.set_cache_limit(0)
+        print(before - megabytes("Rss") >= 38)
+    """
+    assert modes.run_python(PRELUDE + LAUNCH + code).split() == ["{0}", "True", "True"]
+
+
+@linux
+@pytest.mark.parametrize("size", [3 * 600 * 600 * 4, (4 << 20) + 1, (2 << 20) + 1, 300_000])
+def test_kept_results_take_little_more_than_their_size(size):
+    code = f"""
+        result(1 << 20)
+        before = megabytes("Rss")
+        kept = [result({size}) for _ in range((400 << 20) // {size})]
+        print(megabytes("Rss") - before)
+    """
+    assert int(modes.run_python(PRELUDE + code)) < 400 * 1.05
+
+
+@pytest.mark.skipif(
+    not os.path.exists("/sys/kernel/mm/transparent_hugepage"), reason="needs huge pages"
+)
+@pytest.mark.parametrize(("setting", "body"), [("1", "hg"), ("0", "")])
+def test_huge_pages_are_asked_for_as_numpy_does_and_never_under_the_tail(setting, body):
+    code = """
+        def advice(address):
+            pattern = r"^([0-9a-f]+)-([0-9a-f]+) .*?^VmFlags:(.*?)$"
+            mappings = re.findall(pattern, open("/proc/self/smaps").read(), re.M | re.S)
+            for low, high, flags in mappings:
+                if int(low, 16) <= address < int(high, 16):
+                    return "".join({"hg", "nh"} & set(flags.split()))
+        array = result(9 << 20)
+        print([advice(array.ctypes.data + at) for at in (-1, 0, (8 << 20) - 1, 8 << 20)])
+    """
+    printed = modes.run_python(PRELUDE + code, NUMPY_MADVISE_HUGEPAGE=setting)
+    assert printed == str(["nh", body, body, "nh"])
 
 
 @linux

@@ -108,28 +108,41 @@ def test_default_count():
     assert modes.run_python(pin + COUNT) == "1"
 
 
+V2 = "30 20 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw"
+V1 = """31 20 0:27 {0} /sys/fs/cgroup/cpu,cpuacct rw - cgroup cgroup rw,cpuacct,cpu
+32 20 0:28 {0} /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory"""
+V1_LIMITS = {
+    "cpu,cpuacct/a/cpu.cfs_quota_us": "50000",
+    "cpu,cpuacct/a/cpu.cfs_period_us": "100000",
+    "memory/a/memory.limit_in_bytes": "4096",
+}
+
+
+@linux
 @pytest.mark.parametrize(
-    "files",
+    ("groups", "mounts", "limits"),
     [
-        {
-            "proc/self/cgroup": "0::/a/b",
-            "a/cpu.max": "150000 100000",
-            "a/b/cpu.max": "max 100000",
-            "a/b/memory.max": "4096",
-        },
-        {
-            "proc/self/cgroup": "3:cpu,cpuacct:/a\n2:memory:/a",
-            "cpu,cpuacct/cpu.cfs_quota_us": "50000",
-            "cpu,cpuacct/cpu.cfs_period_us": "100000",
-            "memory/a/memory.limit_in_bytes": "4096",
-        },
+        (
+            "0::/a/b",
+            V2,
+            {"a/cpu.max": "150000 100000", "a/b/cpu.max": "max 100000", "a/b/memory.max": "4096"},
+        ),
+        (
+            "0::/a b",
+            V2,
+            {"cpu.max": "100000 100000", "a b/memory.max": "max", "a b/memory.high": "4096"},
+        ),
+        ("3:cpu,cpuacct:/a\n2:memory:/a", V1.format("/"), V1_LIMITS),
+        ("3:cpuacct,cpu:/a/b\n2:memory:/a/b", V1.format("/"), V1_LIMITS),
+        ("3:cpuacct,cpu:/box/a\n2:memory:/box/a\n0::/", V1.format("/box"), V1_LIMITS),
     ],
 )
-def test_container_limits(files, tmp_path):
-    for name, text in files.items():
-        path = tmp_path / ("" if name.startswith("proc") else "sys/fs/cgroup") / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
+def test_container_limits(groups, mounts, limits, tmp_path, monkeypatch):
+    monkeypatch.setattr(team, "processors", 64)
+    files = {f"sys/fs/cgroup/{name}": text for name, text in limits.items()}
+    for name, text in (files | {"proc/self/cgroup": groups, "proc/self/mountinfo": mounts}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
     assert (machine.usable_cores(str(tmp_path)), machine.usable_memory(str(tmp_path))) == (1, 4096)
 
 
@@ -162,19 +175,34 @@ def test_many_callers_are_right_and_share_one_team():
         with concurrent.futures.ThreadPoolExecutor(8) as pool:
             print(max(pool.map(work, range(8))))
     """
-    assert int(modes.run_python(code)) <= 8 + 3 * 3
+    assert int(modes.run_python(code)) <= 8 + 3
 
 
-def test_the_environment_and_other_libraries_are_left_alone():
+@pytest.mark.parametrize("setting", [{}, {"KMP_DUPLICATE_LIB_OK": "False"}])
+def test_the_environment_is_left_alone(setting):
     code = """
-        import os, numpy as np, threadpoolctl
+        import os, subprocess, sys, numpy as np
+        def environment():  # as a child sees it, so that a change made from C shows too
+            show = "import os; print(sorted(os.environ.items()))"
+            return dict(os.environ), subprocess.check_output([sys.executable, "-c", show])
+        before = environment()
+        import fastops as fo
+        fo.transpose(np.ones((3000, 3000)))
+        print(environment() == before, os.environ.get("KMP_DUPLICATE_LIB_OK"))
+    """
+    assert modes.run_python(code, **setting) == f"True {setting.get('KMP_DUPLICATE_LIB_OK')}"
+
+
+def test_other_libraries_are_left_alone():
+    code = """
+        import numpy as np, threadpoolctl
         def counts(name):
             info = threadpoolctl.threadpool_info()
             return {each["num_threads"] for each in info if name in each["prefix"]}
-        before = dict(os.environ), counts("blas")
+        before = counts("blas")
         import fastops as fo
         fo.set_num_threads(3)
         fo.transpose(np.ones((3000, 3000)))
-        print((dict(os.environ), counts("blas")) == before, counts("omp"))
+        print(counts("blas") == before, counts("omp"))
     """
     assert modes.run_python(code, OMP_NUM_THREADS="2") == "True {2}"
