@@ -9,7 +9,14 @@
 #   clang       needs Debian's clang and libomp-dev
 #   pythons     3.10 to 3.13 and free-threaded; needs micromamba
 #   old-x86     a processor without AVX, and one without SSSE3; needs Debian's qemu-user
+#   no-f16c     a processor with AVX2 and without F16C; needs Debian's qemu-user
 #   aarch64     needs Debian 12 with qemu-user, gcc-aarch64-linux-gnu and Python 3.11
+#   old-gcc     GCC 9 with the headers of glibc 2.17; needs micromamba
+#   windows     compiles every module for Windows; needs micromamba, and Debian's clang,
+#               libomp-dev and mingw-w64-x86-64-dev
+#   apple       a stand-in for Apple's compiler; needs Debian's clang and libomp-dev
+#   old-torch   beside torch 2.5.1, whose OpenMP cannot end its workers (a download of 3 GB)
+#   old-intel   beside Intel's OpenMP of 2020, which lacks some of GCC's entry points
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -42,7 +49,7 @@ try() {
 }
 
 try_runtime() {
-    venv/bin/pytest -q -p no:cacheprovider "$checkout/tests/runtime" | tail -n 30 | grep -v '%]$'
+    venv/bin/pytest -q -p no:cacheprovider "$checkout/tests/runtime" "$@" | tail -n 30 | grep -v '%]$'
 }
 
 check_sanitizers() {
@@ -109,6 +116,15 @@ check_old-x86() {
     try env -u OPENBLAS_CORETYPE qemu-x86_64 -cpu qemu64 venv/bin/python
 }
 
+check_no-f16c() {
+    install
+    local python=(env -u OPENBLAS_CORETYPE qemu-x86_64 -cpu)
+    local cast="import numpy as np, fastops as fo; fo.show_config()
+assert (fo.to_plain(np.full(999, 1.5, 'f4'), dtype='f2') == 1.5).all()"
+    "${python[@]}" Haswell venv/bin/python -c "$cast" 2>/dev/null | grep "instruction set: avx2"
+    "${python[@]}" Haswell,-f16c venv/bin/python -c "$cast" 2>/dev/null | grep "set: baseline"
+}
+
 check_aarch64() {
     mkdir -p apt/lists/partial apt/archives/partial root && touch apt/status
     local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
@@ -131,7 +147,84 @@ check_aarch64() {
     try env -u OPENBLAS_CORETYPE PYTHONPATH="$work/site" qemu-aarch64 -L root root/usr/bin/python3.11
 }
 
-[ $# -gt 0 ] || set -- sanitizers plain-c no-openmp wheel git clang pythons old-x86 aarch64
+check_old-gcc() {
+    micromamba create --quiet --yes -p "$work/gcc" -c conda-forge gcc_linux-64=9 sysroot_linux-64=2.17
+    CC="$work/gcc/bin/x86_64-conda-linux-gnu-gcc" install
+    try venv/bin/python
+    grep -q "compiler: GCC 9" config
+    grep -q "OpenMP: yes" config
+    try_runtime
+}
+
+# Compiles and does not link or run. The plain C is what MSVC gets.
+check_windows() {
+    micromamba create --quiet --yes -p "$work/windows" --platform win-64 --no-deps -c conda-forge python=3.11
+    fresh_source && fresh_venv
+    venv/bin/pip install --quiet --upgrade setuptools Cython
+    venv/bin/pip install --quiet --target windows/site --only-binary :all: --platform win_amd64 numpy
+    cat >cc-windows <<END
+#!/bin/bash
+# Stands in for the compiler: swaps this system's headers for those of Windows, and fakes the links.
+for word in "\$@"; do
+    [ "\$previous" = -o ] && output=\$word
+    case \$word in -I/* | -fPIC | -pthread) ;; *) words+=("\$word") ;; esac
+    previous=\$word
+done
+[[ " \$* " = *" -c "* ]] || exec touch "\$output"
+exec clang --target=x86_64-w64-mingw32 -DMS_WIN64 -Werror=implicit-function-declaration \\
+    -I"$work/windows/include" -I"$work/windows/site/numpy/_core/include" "\${words[@]}"
+END
+    chmod +x cc-windows
+    for plain in 0 1; do
+        rm -rf objects
+        (cd source && CC="$work/cc-windows" FASTOPS_PLAIN_C=$plain CFLAGS= \
+            ../venv/bin/python setup.py --quiet build_ext --force --build-temp ../objects >/dev/null)
+        [ "$(find objects -name '*.o' | wc -l)" = "$(find source/fastops -name '*.pyx' | wc -l)" ]
+        grep -rq __kmpc_fork_call objects --include team.o
+        grep -rq VirtualAlloc objects --include memory.o
+    done
+}
+
+# Like Apple's Clang in a universal build, it refuses -fopenmp, finds libomp only through LDFLAGS,
+# and takes the flags of x86 only when they are marked as such.
+check_apple() {
+    cat >cc-apple <<'END'
+#!/bin/bash
+for word in "$@"; do
+    case "$previous $word" in
+    "-Xpreprocessor -fopenmp" | "-Xarch_x86_64 "*) words+=("$word") ;;
+    *" -fopenmp" | *" -mavx"* | *" -mf16c") exit 1 ;;
+    *" -Xarch_x86_64") ;;
+    *" -lomp") words+=(-lomp-elsewhere) ;;
+    *) words+=("$word") ;;
+    esac
+    previous=$word
+done
+exec clang "${words[@]}"
+END
+    chmod +x cc-apple
+    mkdir -p libomp && ln -sf "$(clang -print-file-name=libomp.so.5)" libomp/libomp-elsewhere.so
+    CC="$work/cc-apple" LDFLAGS="-L$work/libomp" install
+    try venv/bin/python
+    grep -q "OpenMP: yes" config
+    objdump -d "$(find venv -name 'avx2.*.so')" | grep -c ymm >/dev/null
+}
+
+check_old-torch() {
+    install
+    venv/bin/pip install --quiet torch==2.5.1
+    try_runtime
+}
+
+check_old-intel() {
+    install
+    venv/bin/pip install --quiet "intel-openmp==2020.0.*"
+    # With OMP_PROC_BIND, libgomp binds the process as it loads, and Intel's then sees one core.
+    LD_PRELOAD="$work/venv/lib/libiomp5.so" try_runtime -k "(test_team or test_fork) and not every_core"
+}
+
+[ $# -gt 0 ] || set -- sanitizers plain-c no-openmp wheel git clang pythons old-x86 no-f16c aarch64 \
+    old-gcc windows apple old-torch old-intel
 for check in "$@"; do
     echo "-- $check"
     "check_$check"
