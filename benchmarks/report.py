@@ -180,7 +180,8 @@ def _chart(results: dict, path: Path) -> None:
         axes.text(1.01, row, f"{mean:.1f}x", va="center", transform=axes.get_yaxis_transform())
     axes.axvline(1, color="0.3", linewidth=1)
     axes.set_xscale("log")
-    ticks = [tick for tick in (1, 2, 3, 5, 10, 20, 50) if tick < axes.get_xlim()[1]]
+    least, most = axes.get_xlim()
+    ticks = [tick for tick in (0.01, 0.1, 0.5, 1, 2, 5, 10, 20, 50) if least < tick < most]
     axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
     axes.minorticks_off()
     axes.set_yticks(range(len(families)), list(families))

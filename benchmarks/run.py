@@ -1,7 +1,7 @@
 """Time fastops against its peers: python benchmarks/run.py [FAMILY ...].
 
 Each case is drawn from the seed. Every contestant's result is checked against ours, and then all
-take turns: calls that allocate, calls that write into one ready buffer, and two bare copies.
+take turns: calls that allocate, calls that write into one ready buffer, and bare copies.
 """
 
 import argparse

@@ -12,6 +12,8 @@ import numpy as np
 REST = 0.01  # seconds between contestants, for the last one's threads to stop spinning
 BURST = 0.01  # seconds of calls in a round
 HOPELESS = 3  # a peer this many times slower than the best cannot set a score
+STALL = 0.03  # seconds that any threaded call can take when its threads meet on one core
+SMALL_TRAFFIC = 4e6  # bytes; below this, a copy may be faster without threads
 PAGE = 4096
 
 
@@ -35,7 +37,7 @@ def race(
 ) -> dict:
     """Return each call's median seconds over interleaved rounds.
 
-    A heat names calls of which only the fastest matters. Those far behind it stop early.
+    A heat names calls of which only the fastest matters. Slow ones far behind it stop early.
     """
     times = {name: [] for name in calls}
     running = dict(calls)
@@ -46,7 +48,7 @@ def race(
         for heat in filter(None, heats):
             best = min(statistics.median(times[name]) for name in heat)
             for name in heat:
-                if min(times[name]) > HOPELESS * best:
+                if min(times[name]) > max(HOPELESS * best, STALL):
                     running.pop(name, None)
     return {name: statistics.median(each) for name, each in times.items()}
 
@@ -69,13 +71,16 @@ def _bare_copy() -> Callable[..., None]:
 
 
 def copies(traffic: int, threads: int) -> dict[str, Callable[[], object]]:
-    """Return both bare copies that read and write `traffic` bytes in all."""
+    """Return the bare copies that read and write `traffic` bytes in all."""
     buffers = [page_placed((traffic // 2,), np.uint8) for _ in range(2)]
     for buffer in buffers:
         buffer.fill(1)  # untouched pages would all be read from one page of zeros
     addresses = [buffer.ctypes.data for buffer in buffers]
-    copy = functools.partial(_bare_copy(), *addresses, traffic // 2, threads)
-    return {
-        "memcpy": lambda keep=buffers: copy(False),
-        "streaming": lambda keep=buffers: copy(True),
+    copy = functools.partial(_bare_copy(), *addresses, traffic // 2)
+    calls = {
+        "memcpy": lambda keep=buffers: copy(threads, False),
+        "streaming": lambda keep=buffers: copy(threads, True),
     }
+    if threads > 1 and traffic < SMALL_TRAFFIC:
+        calls["memcpy, one thread"] = lambda keep=buffers: copy(1, False)
+    return calls
