@@ -2,7 +2,7 @@
 
 OLD and NEW are folders that hold a compiled `fastops`. Each build lives in its own process. Both
 draw the same case, hash their result, and then take turns at short bursts of calls, so that the
-machine's noise meets both alike. Noise only adds time, so each build's best burst counts. Cases
+machine's noise meets both alike. Noise only adds time, so each build's fastest call counts. Cases
 on which the builds seem to differ are measured again later, when a disturbance has passed.
 
 Figures on several threads need an idle machine, since each build drops to one thread by itself
@@ -124,7 +124,7 @@ def _fingerprint() -> str:
 
 def _burst() -> float:
     with _alone():
-        return timing.burst_time(_call, BURST)
+        return min(timing.burst_times(_call, BURST))
 
 
 class Build:
@@ -160,7 +160,7 @@ class Comparison:
     family: str
     name: str
     drawn: str = ""
-    old: float = math.inf  # seconds, in the best burst so far
+    old: float = math.inf  # seconds, of the fastest call so far
     new: float = math.inf
     same_bits: bool = True
 
@@ -216,7 +216,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("families", nargs="*", help=f"run.py's, and {SWEEP}; by default all")
     parser.add_argument("--match", default="", help="a regular expression that picks cases")
     parser.add_argument("--threads", type=int, help="by default fastops' own count")
-    parser.add_argument("--rounds", type=int, default=2, help="turns of each build in a pass")
+    parser.add_argument("--rounds", type=int, default=2, help="turns in the first pass; then more")
     parser.add_argument("--passes", type=int, default=3, help="the most that a case gets")
     parser.add_argument("--cases", type=int, default=420, help="how many of the sweep")
     parser.add_argument("--out", action="store_true", help="give the benchmark's calls an out=")
@@ -247,7 +247,7 @@ def main() -> int:
             time.sleep(LONGEST_PAUSE)
         for case in list(pending):
             try:
-                case.measure(old, new, options.rounds)
+                case.measure(old, new, options.rounds * (number + 1))
                 print(case, flush=True)
             except BuildError as failure:
                 (errors,) = failure.args

@@ -17,15 +17,15 @@ SMALL_TRAFFIC = 4e6  # bytes; below this, a copy may be faster without threads
 PAGE = 4096
 
 
-def burst_time(call: Callable[[], object], seconds: float) -> float:
-    """Return the median time of a call, after one that warms the caches."""
+def burst_times(call: Callable[[], object], seconds: float) -> list[float]:
+    """Return the times of a burst of calls, after one that warms the caches."""
     times = []
     deadline = time.perf_counter() + seconds
     while len(times) < 2 or time.perf_counter() < deadline:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+    return times[1:]
 
 
 def race(
@@ -44,7 +44,7 @@ def race(
     for _ in range(rounds):
         for name, call in running.items():
             time.sleep(rest)
-            times[name].append(burst_time(call, burst))
+            times[name].append(statistics.median(burst_times(call, burst)))
         for heat in filter(None, heats):
             best = min(statistics.median(times[name]) for name in heat)
             for name in heat:
