@@ -13,6 +13,19 @@ from fastops._runtime.memory import empty
 _OVERLAP_EFFORT = 10_000  # candidate solutions; about 0.1 ms, after which overlap is assumed
 
 
+def _refuse_strangers(x: Any, array: Array, name: str) -> None:
+    """NumPy wraps what it cannot read, such as a sparse matrix, in an array of objects."""
+    if not array.size or (array.ndim and not isinstance(x, list | tuple)):
+        return
+    item = array.flat[0]
+    if item is x or (hasattr(item, "shape") and not isinstance(item, np.generic)):
+        advice = "; call its toarray() first" if hasattr(item, "toarray") else ""
+        raise TypeError(
+            f"{name} {'is' if item is x else 'holds'} an object of type {type(item).__name__}, "
+            f"which NumPy cannot read as an array of numbers{advice}"
+        )
+
+
 def as_array(x: Any, name: str) -> Array:
     array: Array = x
     if type(x) is not np.ndarray:
@@ -24,6 +37,7 @@ def as_array(x: Any, name: str) -> Array:
     if not array.itemsize and array.dtype.kind in "SU":  # NumPy cannot allocate such a result.
         return np.broadcast_to(np.zeros((), array.dtype.kind), array.shape)
     if array.dtype.hasobject:
+        _refuse_strangers(x, array, name)
         raise TypeError(
             f"{name} has dtype {array.dtype}, but object and StringDType arrays hold references, "
             "which cannot be moved as bytes"
@@ -64,6 +78,29 @@ def writable(out: Any, name: str) -> Array:
     return array
 
 
+def mark_written(target: Any) -> None:
+    """If the memory is a torch tensor's, raise its version, as torch's in-place calls do.
+
+    That is how a backward pass notices that a tensor it saved has changed. A NumPy view of a
+    tensor has, at the end of its chain of bases, a tensor that shares the version.
+    """
+    while isinstance(target, np.ndarray):
+        target = target.base
+    torch = target is not None and sys.modules.get("torch")
+    if torch and isinstance(target, torch.Tensor) and not target.is_inference():
+        target.detach().unsqueeze(0)[:0].zero_()  # an in-place call on no elements
+
+
+def checked_out(out: Any, shape: Shape, dtype: DType) -> Array:
+    """Return a view of an `out` that can take a result, if perhaps in the other byte order."""
+    array = writable(out, "out")
+    if array.shape != shape:
+        raise ValueError(f"out has shape {array.shape}, but the result has shape {shape}")
+    if array.dtype != dtype and not (dtypes.number(dtype) and array.dtype == dtype.newbyteorder()):
+        raise TypeError(f"out has dtype {array.dtype}, but the result has dtype {dtype}")
+    return array
+
+
 def destination(
     out: Any,
     shape: Shape,
@@ -78,14 +115,8 @@ def destination(
     """
     if out is None:
         return empty(shape, dtype)
-    array = writable(out, "out")
-    if array.shape != shape:
-        raise ValueError(f"out has shape {array.shape}, but the result has shape {shape}")
-    if array.dtype != dtype:
-        if not dtypes.number(dtype) or array.dtype != dtype.newbyteorder():
-            raise TypeError(f"out has dtype {array.dtype}, but the result has dtype {dtype}")
-        return empty(shape, dtype)
-    if dense and not array.flags.c_contiguous:
+    array = checked_out(out, shape, dtype)
+    if array.dtype != dtype or (dense and not array.flags.c_contiguous):
         return empty(shape, dtype)
     for source in inputs:
         if checks.near(array, source) and overlaps(array, source):
@@ -97,9 +128,11 @@ def destination(
 
 
 def deliver(result: Array, out: Any) -> Any:
-    if out is None or result is out:
+    if out is None:
         return result
-    array = np.asarray(out)
-    if not checks.same_place(array, result):
+    array = result if result is out else np.asarray(out)
+    if array.base is not None:
+        mark_written(array)
+    if array is not result and not checks.same_place(array, result):
         transfer.write(array, result, result.shape)
     return out

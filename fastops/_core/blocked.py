@@ -112,8 +112,18 @@ class BlockedArray:
         ]
         return BlockedArray(self._data[tuple(index)], self._layout, tuple(map(len, kept)))
 
-    def __reduce__(self) -> tuple[type, tuple[Array, str, Shape]]:
-        return BlockedArray, (self._data, self._layout.tag, self._shape)
+    def __reduce__(self) -> tuple[type, tuple[Array, str, Shape], dict[str, bool]]:
+        state = {"writeable": self._data.flags.writeable}
+        return BlockedArray, (self._data, self._layout.tag, self._shape), state
+
+    def __setstate__(self, state: dict[str, bool]) -> None:
+        """Data that could be written still can, even if it was unpickled from read-only buffers."""
+        if state["writeable"] and not self._data.flags.writeable:
+            self._data = transfer.copy(self._data, self.dtype, self._physical)
+
+    def __sizeof__(self) -> int:
+        """Count the data, which is what Dask goes by when it spills and moves results."""
+        return object.__sizeof__(self) + self._data.nbytes
 
     def __repr__(self) -> str:
         return f"BlockedArray(shape={self._shape}, dtype={self.dtype}, layout={self._layout.tag!r})"

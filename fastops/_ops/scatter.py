@@ -9,7 +9,7 @@ import numpy as np
 
 from fastops._core import dtypes, indexing, transfer
 from fastops._core.arguments import bounded, option
-from fastops._core.arrays import deliver, destination, overlaps, writable
+from fastops._core.arrays import deliver, destination, mark_written, overlaps, writable
 from fastops._core.blocked import BlockedArray, operand, plain
 from fastops._core.borders import fill
 from fastops._core.caching import cached
@@ -129,6 +129,7 @@ def scatter_add(
         sums = scatter_add(
             np.asarray(target), indices, values, axis, batch_dims=batch_dims, mode=mode
         )
+        mark_written(data)
         transfer.write(data, sums, shape, to)
         return target
     array = writable(target, "target")
@@ -145,6 +146,7 @@ def scatter_add(
         addends, one_row = _spread(addends, gathered, axis, len(shape) - axis - 1)
     findings = indexing.check(chosen, kind, axis, shape[axis], rule, addends.size > 0)
     if addends.size:
+        mark_written(array)
         order = None if batch_dims or one_row else transfer.memory_order(shape, array.strides)
         if order:  # Add in the order of the target's memory.
             lined_up = addends.reshape(*shape[:axis], chosen.size, *shape[axis + 1 :])
