@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import TYPE_CHECKING, Any
 
 from fastops._core import dtypes, indexing
 from fastops._core.arguments import bounded, option, per_axis
-from fastops._core.arrays import deliver, destination
+from fastops._core.arrays import checked_out, deliver, destination
 from fastops._core.blocked import plain
 from fastops._core.borders import MODES, check_extendable, window_fill
 from fastops._core.caching import cached
@@ -15,6 +16,7 @@ from fastops._core.checks import integers
 from fastops._core.tiles import Tiling, tiling_of
 from fastops._kernels import stitch
 from fastops._kernels.boxes import Boxes
+from fastops._ops.stored import is_stored, read_patches
 from fastops._runtime.memory import empty
 
 if TYPE_CHECKING:
@@ -87,6 +89,7 @@ def extract_patches(
     Parameters
     ----------
     x : array_like
+        Or anything with `shape`, `dtype` and slicing, such as a zarr, h5py or dask array.
     origins : array_like of int
         One row for each patch, one column for each windowed axis. They may be negative.
     size : int or sequence of int
@@ -108,12 +111,23 @@ def extract_patches(
     >>> fo.extract_patches([1, 2, 3, 4], [[-1], [2]], (3,), mode="edge").tolist()
     [[1, 1, 2], [3, 4, 4]]
     """
-    source = plain(x, "x")
+    stored = is_stored(x)
+    source: Any = x if stored else plain(x, "x")
+    shape = tuple(map(int, source.shape)) if stored else source.shape
     given, _ = indexing.as_indices(origins, "origins")
     rule = option(mode, "mode", MODES)
     columns = given.shape[1] if given.ndim == 2 else None
-    tiling = tiling_of(source.shape, integers(size, "size"), integers(axes, "axes"), columns)
+    tiling = tiling_of(shape, integers(size, "size"), integers(axes, "axes"), columns)
     rows = tiling.place(given)
+    if stored:
+        cut = functools.partial(
+            extract_patches, axes=tiling.windowed, mode=mode, constant_values=constant_values
+        )
+        # A read may fail, so `out` is written only after the last.
+        result = read_patches(x, tiling, rows, rule, cut)
+        if out is not None:
+            checked_out(out, result.shape, result.dtype)
+        return deliver(result, out)  # type: ignore[no-any-return]
     filler = window_fill(constant_values, source.dtype, rule)
     result = destination(out, (len(rows), *tiling.patch_shape), source.dtype, (source,))
     if result.nbytes:
