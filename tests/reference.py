@@ -364,7 +364,7 @@ def extract_patches(x, origins, size, *, axes=None, mode="constant", constant_va
 
 
 def stitch(shape, dtype, patches, origins, *, axes=None, weights=None):
-    """What a Stitcher gives after one `add`."""
+    """What a Stitcher gives after one `add`, unless weights or overlaps call for float64."""
     axes = _axes(axes, origins.shape[1], len(shape))
     size = [patches.shape[1 + axis] for axis in axes]
     if isinstance(weights, str):
@@ -378,12 +378,18 @@ def stitch(shape, dtype, patches, origins, *, axes=None, weights=None):
         weights = math.prod(lines[weights])
     compute = arithmetic(np.dtype(dtype), patches.dtype)
     weights = np.ones(size) if weights is None else weights
-    weights = np.expand_dims(weights, [k for k in range(len(shape)) if k not in axes]).astype(
-        compute
-    )
-    positions = _patch_positions(shape, origins, size, axes, "constant")
-    sums = _add_at(np.zeros(shape, compute), positions, patches.astype(compute) * weights)
-    totals = _add_at(np.zeros(shape, compute), positions, weights)
-    return convert(
-        np.divide(sums, totals, out=np.zeros_like(sums), where=totals != 0), np.dtype(dtype)
-    )
+    weights = np.expand_dims(weights, [k for k in range(len(shape)) if k not in axes])
+    weights = np.broadcast_to(weights.astype(compute), patches.shape[1:])
+    means, totals = np.zeros((2, math.prod(shape)), compute)
+    for patch, positions in zip(patches, _patch_positions(shape, origins, size, axes, "constant")):
+        counts = (positions >= 0) & (weights > 0)
+        at, value, weight = positions[counts], patch[counts].astype(compute), weights[counts]
+        mean, total = means[at], totals[at]
+        # The mean moves from the heavier side toward the lighter, by the lighter one's share.
+        heavy, light = np.where(weight > total, [value, mean], [mean, value])
+        share = np.minimum(weight, total) / (total + weight)
+        mixed = np.where(share > 0, heavy * (1 - share) + light * share, heavy)
+        step = (value - mean) * np.where(weight > total, -share, share)
+        means[at] = np.where(np.isfinite(value - mean), heavy + step, mixed)
+        totals[at] += weight
+    return convert(means.reshape(shape), np.dtype(dtype))

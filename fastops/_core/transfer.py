@@ -49,7 +49,7 @@ def write(
     of: Arrangement | None = None,
     factors: Sequence[Array] = (),
 ) -> Transfer | None:
-    """Copy or convert. `factors` are a scale and a shift, or one divisor, and broadcast.
+    """Copy or convert. `factors` are a scale and a shift, and broadcast.
 
     Returns the kernel, if one did it all.
     """
@@ -68,7 +68,7 @@ def write(
                 else (0,) * len(shape)
             )
             forms += ((None, strides, factor.dtype),)
-        operation = "affine" if len(factors) == 2 else "divide"
+        operation = "affine"
         compute = dtypes.F32 if factors[0].itemsize == 4 else dtypes.F64
     elif target.dtype != source.dtype:
         operation, compute = "convert", dtypes.conversion_kind(source.dtype, target.dtype)

@@ -9,7 +9,6 @@ cdef enum:  # what a transfer does with its sources
     MOVE  # copies one
     CONVERT  # changes its type
     AFFINE  # multiplies it by a second and adds a third
-    DIVIDE  # divides it by a second
     SUM  # adds up any number
     CLEAR  # ignores them and writes zeros
 

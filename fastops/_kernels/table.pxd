@@ -89,7 +89,6 @@ ctypedef struct Affine:
     const char* scale
     const char* shift
     bint per_item
-    bint divides  # x / scale instead, and 0 where the scale is 0
     idx ahead  # bytes of x to prefetch; 0 for none
 
 cdef enum:  # how a cast treats values that its target cannot hold
@@ -116,8 +115,10 @@ ctypedef struct Leaves:
     void (*affine)(char*, const char*, idx, const Affine*, bint) noexcept nogil
     void (*sum)(char*, const Sum*) noexcept nogil
     StridedLeaf accumulate
+    void (*weigh)(char*, const char*, char*, int, idx, const Loop*, const Hints*) noexcept nogil
+    void (*repeat)(char*, const char*, int, idx, idx) noexcept nogil
     void (*blend)(
-        char*, const char*, const char*, idx, int, const Loop*, const Hints*
+        char*, const char*, char*, int, int, idx, const Loop*, const Hints*
     ) noexcept nogil
     int (*survey)(const char*, int, idx, idx) noexcept nogil
     bint (*resolve)(idx*, const char*, int, idx, idx, int) noexcept nogil

@@ -7,7 +7,7 @@ from libc.stdlib cimport free, malloc
 from fastops._kernels.grid cimport advance, block_items, dot, seek, sort_by_stride
 from fastops._kernels.mover cimport clear_bytes, effort_of, move_bytes, move_loops
 from fastops._kernels.nest cimport (
-    AFFINE, CLEAR, CONVERT, DIVIDE, MOVE, SUM, Nest, Operand, plan_nests,
+    AFFINE, CLEAR, CONVERT, MOVE, SUM, Nest, Operand, plan_nests,
 )
 from fastops._kernels.table cimport (
     MAX_LOOPS, NEAREST, ODD, WRAP, Affine, Hints, Loop, Sum, far_bytes, leaves, stream_bytes,
@@ -35,7 +35,7 @@ cdef enum:  # slots of scratch, each a block; after these come two for each sour
     SPARE
     SOURCES
 
-OPERATIONS = {"move": MOVE, "convert": CONVERT, "affine": AFFINE, "divide": DIVIDE, "sum": SUM}
+OPERATIONS = {"move": MOVE, "convert": CONVERT, "affine": AFFINE, "sum": SUM}
 
 ctypedef struct Source:
     const char* data
@@ -292,13 +292,12 @@ cdef class Transfer:
         cdef bint rows_in_place = (<Operand>operand).mover is None
         cdef Affine factors = Affine(
             self.compute, self.reads, self.writes, NULL, NULL, (<Nest>block.nest).per_item,
-            (<Nest>block.nest).operation == DIVIDE,
             AHEAD if call.far and rows_in_place else 0,
         )
         for row in range((<Nest>block.nest).row_count):
             if call.count > 1:
                 factors.scale = held[2] + rows[2][row]
-                factors.shift = held[call.count] + rows[call.count][row]
+                factors.shift = held[3] + rows[3][row]
             self._convert_row(
                 block, dst + rows[0][row], held[1] + rows[1][row], &factors,
                 streaming and <idx>(dst + rows[0][row]) % LINE == 0,

@@ -228,6 +228,11 @@ FO_INLINE vec fo_add(vec a, vec b, int kind) {
     FO_EACH(fo_f32s, x + y);
 }
 
+FO_INLINE vec fo_subtract(vec a, vec b, int kind) {
+    if (kind == FO_F64) FO_EACH(fo_f64s, x - y);
+    FO_EACH(fo_f32s, x - y);
+}
+
 FO_INLINE vec fo_multiply(vec a, vec b, int kind) {
     if (kind == FO_F64) FO_EACH(fo_f64s, x * y);
     FO_EACH(fo_f32s, x * y);
@@ -241,6 +246,40 @@ FO_INLINE vec fo_divide(vec a, vec b, int kind) {
 #else
     if (kind == FO_F64) FO_EACH(fo_f64s, (vec)(x / y) & (vec)(y != 0));
     FO_EACH(fo_f32s, (vec)(x / y) & (vec)(y != 0));
+#endif
+}
+
+/* Items of `a` where the item of `signs` has its sign bit set, and of `b` elsewhere. */
+FO_INLINE vec fo_by_sign(vec signs, vec a, vec b, int kind) {
+#if FO_WIDTH == 64
+    if (kind == FO_F64) return _mm512_mask_blend_epi64(_mm512_movepi64_mask(signs), b, a);
+    return _mm512_mask_blend_epi32(_mm512_movepi32_mask(signs), b, a);
+#elif FO_WIDTH == 32
+    if (kind == FO_F64) return (vec)_mm256_blendv_pd((__m256d)b, (__m256d)a, (__m256d)signs);
+    return (vec)_mm256_blendv_ps((__m256)b, (__m256)a, (__m256)signs);
+#elif defined(FO_PLAIN)
+    int size = kind == FO_F64 ? 8 : 4;
+    for (int i = 0; i < 16; i += size)
+        if (fo_read_index(signs.byte + i, size) < 0) memcpy(b.byte + i, a.byte + i, size);
+    return b;
+#else
+    vec mask = kind == FO_F64 ? (vec)-((fo_u64s)signs >> 63) : (vec)-((fo_u32s)signs >> 31);
+    return (mask & a) | (~mask & b);
+#endif
+}
+
+/* Whether any item has its sign bit set. */
+FO_INLINE int fo_any_sign(vec a, int kind) {
+#if FO_WIDTH == 64
+    return (kind == FO_F64 ? _mm512_movepi64_mask(a) : _mm512_movepi32_mask(a)) != 0;
+#elif FO_WIDTH == 32
+    return (kind == FO_F64 ? _mm256_movemask_pd((__m256d)a) : _mm256_movemask_ps((__m256)a)) != 0;
+#elif defined(FO_X86)
+    return (kind == FO_F64 ? _mm_movemask_pd((__m128d)a) : _mm_movemask_ps((__m128)a)) != 0;
+#else
+    uint64_t halves[2];
+    memcpy(halves, &a, 16);
+    return ((halves[0] | halves[1]) & (kind == FO_F64 ? 1ULL << 63 : 0x8000000080000000ULL)) != 0;
 #endif
 }
 

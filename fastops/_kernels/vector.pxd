@@ -50,8 +50,11 @@ cdef extern from "vector.h" nogil:
     vec pick "fo_pick"(vec v, vec window, vec control)
     vec splat "fo_splat"(const char* p, int size)
     vec add "fo_add"(vec a, vec b, int kind)
+    vec subtract "fo_subtract"(vec a, vec b, int kind)
     vec multiply "fo_multiply"(vec a, vec b, int kind)
     vec divide "fo_divide"(vec a, vec b, int kind)
+    vec by_sign "fo_by_sign"(vec signs, vec a, vec b, int kind)
+    bint any_sign "fo_any_sign"(vec a, int kind)
     vec widen "fo_widen"(vec a, int kind)
     vec narrow "fo_narrow"(vec a, int kind)
 

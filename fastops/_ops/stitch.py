@@ -1,28 +1,31 @@
-"""Puts patches back together."""
+"""Puts patches back together: checks arguments and weights, and hands batches to a `Canvas`."""
 
 from __future__ import annotations
 
 import functools
-import threading
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastops._core import dtypes, indexing, transfer
+from fastops._core import dtypes, indexing
 from fastops._core.arguments import bounded, flat, option, windowed_axes
 from fastops._core.arrays import as_array
 from fastops._core.blocked import plain
+from fastops._core.canvas import Canvas, Layers, Tile
 from fastops._core.checks import integers
+from fastops._core.locks import fork_safe_lock
 from fastops._core.tiles import tiling_of
-from fastops._kernels import scan, stitch
-from fastops._runtime.memory import empty
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
     from fastops._core.typing import Array, DType, Ints, Shape
 
-_LEAST_WEIGHT = 1e-30  # of the largest; keeps a positive weight positive in float32
+_FORMAT = 2  # of the pickled state; the first format had no number
+_LEAST_WEIGHT = 1e-280  # of the largest; divided by any total, it is still a normal float64
+# How far below 0 rounding may leave a weight, as a share of the largest: four units in the last
+# place. A float64 window gets float32's allowance, since it may have been computed in that.
+_NOISE = {dtypes.F16: 2.0**-8, dtypes.BF16: 2.0**-5, dtypes.F32: 2.0**-21, dtypes.F64: 2.0**-21}
 
 
 def _named_weights(name: str, size: Shape) -> Array:
@@ -30,14 +33,41 @@ def _named_weights(name: str, size: Shape) -> Array:
         lines = [np.hanning(length + 2)[1:-1] for length in size]
     else:
         lines = [np.exp(-32 * ((np.arange(n) - (n - 1) / 2) / n) ** 2) for n in size]
-    tile: Array = np.maximum(functools.reduce(np.multiply.outer, lines), _LEAST_WEIGHT)
+    tile: Array = functools.reduce(np.multiply.outer, lines)
     return tile
 
 
-def _zeros(shape: Shape, dtype: DType) -> Array:
-    array = empty(shape, dtype)
-    scan.clear(array)
-    return array
+def _given_weights(weights: ArrayLike) -> Array:
+    """Check an array of weights, and return them as float64 below 1."""
+    given = as_array(weights, "weights")
+    kind = dtypes.real_kind(given.dtype, "weights")
+    tile = given.astype(np.float64, order="C")
+    least, largest = float(tile.min(initial=0)), float(tile.max(initial=0))
+    if not (largest < np.inf and least >= -_NOISE.get(kind, 0) * largest):
+        raise ValueError("weights has a negative, infinite or NaN entry")
+    # In an outer product of windows, two negative ends make a positive corner. It is noise too.
+    noise = tile <= (2 * least * (least / largest) if least else 0)
+    with np.errstate(under="ignore"):
+        # Only the ratios matter, and a power of two changes no bits of those.
+        np.ldexp(tile, -np.frexp(largest)[1], out=tile)
+    np.maximum(tile, _LEAST_WEIGHT, out=tile)
+    tile[noise] = 0
+    return tile
+
+
+def _from_first_format(state: dict[str, Any]) -> dict[str, Any]:
+    """That state was the stitcher's attributes, with weighted sums in place of means."""
+    old = dict(state)
+    new = {name: old.pop(f"_{name}") for name in ("shape", "dtype", "axes", "weights")}
+    means, totals, count = old.pop("_sums"), old.pop("_totals"), old.pop("_count")
+    if totals is not None:  # They had the rank of the sums, and length 1 on unwindowed axes.
+        with np.errstate(all="ignore"):
+            means = np.where(totals != 0, means / totals, 0)
+        totals = totals.reshape(
+            [means.shape[k] for k in windowed_axes(new["axes"], count, means.ndim)]
+        )
+    del old["_kind"], old["_tile"], old["_lock"]
+    return new | {"format": _FORMAT, "canvas": {"means": means, "totals": totals}, "extras": old}
 
 
 class Stitcher:
@@ -48,11 +78,12 @@ class Stitcher:
     shape : tuple of int
         Of the result, with its own number of channels.
     dtype : dtype
-        Of the result. Sums are kept in float32, or float64 if this or the patches need it.
+        Of the result. Means are kept in float32, or in float64 where that is not enough.
     axes : sequence of int, optional
         The windowed axes, ascending; by default the last ones.
     weights : {None, "gaussian", "hann"} or array_like
-        An array has the tile's size, and no negative or infinite entry.
+        An array has the tile's size, and no negative or infinite entry. A value whose weight is
+        0 takes no part, even if it is NaN.
 
     Examples
     --------
@@ -61,6 +92,12 @@ class Stitcher:
     >>> stitcher.result()
     array([1., 2., 3., 0.], dtype=float32)
     """
+
+    # Other attributes, such as a subclass's, go in `__dict__` and are pickled as they are.
+    __slots__ = (
+        "__dict__", "__weakref__", "_axes", "_canvas", "_dtype", "_latest", "_lock", "_shape",
+        "_weights",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -76,33 +113,48 @@ class Stitcher:
         if kind == dtypes.BOOL:
             raise TypeError("dtype is bool, but a mean needs an integer or floating-point type")
         self._axes = integers(axes, "axes")
-        self._count = None if axes is None else len(flat(self._axes, "axes"))
         self._weights: str | Array | None = None
         if isinstance(weights, str):
             option(weights, "weights", {"gaussian": 0, "hann": 1})
             self._weights = weights
         elif weights is not None:
-            given = as_array(weights, "weights")
-            dtypes.real_kind(given.dtype, "weights")
-            given = given.astype(np.float64, order="C")
-            if not (np.isfinite(given).all() and (given >= 0).all()):
-                raise ValueError("weights has a negative, infinite or NaN entry")
-            # Only their ratios matter, and a power of two changes no bits of those.
-            given = np.ldexp(given, -np.frexp(given.max(initial=0))[1])
-            self._weights = np.where(given > 0, np.maximum(given, _LEAST_WEIGHT), 0)
-            self._count = given.ndim
-        windowed_axes(self._axes, 1 if self._count is None else self._count, len(self._shape))
-        self._kind = dtypes.float_kind(kind)
-        self._sums = _zeros(self._shape, dtypes.FLOATS[self._kind])
-        self._totals: Array | None = None  # of the weights; unwindowed axes have length 1
-        self._tile: tuple[Any, ...] = (None,)
-        self._lock = threading.Lock()
+            self._weights = _given_weights(weights)
+        count = self._declared_count()
+        windowed_axes(self._axes, 1 if count is None else count, len(self._shape))
+        self._start(Canvas.blank(self._shape, dtypes.float_kind(kind)))
+
+    def _start(self, canvas: Canvas) -> None:
+        self._canvas, self._lock = canvas, fork_safe_lock()
+        self._latest: tuple[object, Tile] | None = None  # the latest batch's form, and its tile
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_lock": None, "_tile": (None,)}
+        with self._lock:  # A copy, since pickle reads the arrays after the lock is gone.
+            canvas = self._canvas.copy()
+        return {
+            "format": _FORMAT,
+            "shape": self._shape,
+            "dtype": self._dtype,
+            "axes": self._axes,
+            "weights": self._weights,
+            "canvas": canvas.layers._asdict(),
+            "extras": vars(self),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.Lock())
+        if "_sums" in state:
+            state = _from_first_format(state)
+        if state["format"] != _FORMAT:
+            raise ValueError(
+                f"this Stitcher was pickled in format {state['format']}, but this release of "
+                f"fastops reads formats up to {_FORMAT}"
+            )
+        vars(self).update(state["extras"])
+        self._shape, self._dtype, self._axes = state["shape"], state["dtype"], state["axes"]
+        # Unpickled arrays may be read-only, or lie in buffers that their owner goes on using.
+        weights = state["weights"]
+        is_array = isinstance(weights, np.ndarray)
+        self._weights = np.array(weights, np.float64, order="C") if is_array else weights
+        self._start(Canvas(Layers(**state["canvas"])).copy())
 
     def __repr__(self) -> str:
         weights = "array" if isinstance(self._weights, np.ndarray) else repr(self._weights)
@@ -111,14 +163,15 @@ class Stitcher:
             f"weights={weights})"
         )
 
-    def _prepare(self, patch_shape: Shape, count: int, patch_dtype: DType) -> tuple[Any, ...]:
+    def _declared_count(self) -> int | None:
+        """The number of windowed axes, if the constructor's arguments tell it."""
+        if isinstance(self._weights, np.ndarray):
+            return self._weights.ndim
+        return None if self._axes is None else len(flat(self._axes, "axes"))
+
+    def _tile(self, patch_shape: Shape, count: int, patch_dtype: DType) -> Tile:
         """Check patches of a new shape or dtype, and lay out their weights."""
-        patch_kind = dtypes.real_kind(patch_dtype, "patches")
-        if len(patch_shape) != len(self._shape) or self._count not in (None, count):
-            raise ValueError(
-                f"patches of shape {patch_shape} with origins of {count} columns "
-                f"do not fit {self!r}"
-            )
+        kind = dtypes.real_kind(patch_dtype, "patches")
         windowed = windowed_axes(self._axes, count, len(self._shape))
         tiling = tiling_of(
             self._shape, tuple([patch_shape[k] for k in windowed]), self._axes, count
@@ -128,26 +181,15 @@ class Stitcher:
                 f"patches have shape {patch_shape}, but the stitcher needs {tiling.patch_shape} "
                 f"for axes {windowed}"
             )
-        tile = self._weights
-        if isinstance(tile, str):
-            tile = _named_weights(tile, tiling.size)
-        elif tile is not None and tile.shape != tiling.size:
-            raise ValueError(f"patches have size {tiling.size}, but weights has {tile.shape}")
-        kind = dtypes.float_kind(self._kind, patch_kind)
-        dtype = dtypes.FLOATS[kind]
-        column = [n if c >= 0 else 1 for n, c in zip(patch_shape, tiling.columns)]
-        spread = None
-        if tile is None:  # One row of ones stands for all.
-            strides = [dtype.itemsize * (k == windowed[-1]) for k in range(len(column))]
-            alone = np.ndarray(column, dtype, np.ones(tiling.size[-1], dtype), 0, strides)
-        else:  # Spelled out over trailing channels, so that rows stay long.
-            alone = tile.astype(dtype).reshape(column)
-            rows = np.broadcast_to(alone, (*column[: windowed[-1]], *patch_shape[windowed[-1] :]))
-            spread = np.broadcast_to(np.ascontiguousarray(rows), patch_shape)
-        return (patch_shape, count, patch_dtype), tiling, patch_kind, kind, alone, spread
+        weights = self._weights
+        if isinstance(weights, str):
+            weights = _named_weights(weights, tiling.size)
+        elif weights is not None and weights.shape != tiling.size:
+            raise ValueError(f"patches have size {tiling.size}, but weights has {weights.shape}")
+        return Tile(tiling, kind, weights)
 
     def add(self, patches: ArrayLike, origins: ArrayLike) -> None:
-        """Add a batch of patches. What lies outside the result is dropped.
+        """Add a batch of patches, in whole or not at all. What lies outside the result is dropped.
 
         Parameters
         ----------
@@ -161,30 +203,23 @@ class Stitcher:
         if given.shape == batch.shape[:1] == (0,):
             return
         with self._lock:
-            count = given.shape[1] if given.ndim == 2 else self._count or 1
-            key = (batch.shape[1:], count, batch.dtype)
-            tile = self._tile if self._tile[0] == key else self._prepare(*key)
-            _, tiling, patch_kind, kind, alone, spread = tile
-            rows = tiling.place(given)
+            totals = self._canvas.layers.totals
+            known = self._declared_count() if totals is None else totals.ndim
+            count = given.shape[1] if given.ndim == 2 else known or 1
+            form = (batch.shape[1:], count, batch.dtype)
+            if batch.ndim != len(self._shape) + 1 or known not in (None, count):
+                raise ValueError(
+                    f"patches of shape {form[0]} with origins of {count} columns "
+                    f"do not fit {self!r}"
+                )
+            if self._latest is None or self._latest[0] != form:
+                self._latest = form, self._tile(*form)
+            tile = self._latest[1]
+            rows = tile.tiling.place(given)
             if len(rows) != len(batch):
                 raise ValueError(f"there are {len(batch)} patches, but {len(rows)} origins")
-            if not batch.size:
-                return
-            if not batch.dtype.isnative or not batch[:1].flags.c_contiguous:
-                batch = transfer.dense(batch, batch.dtype.newbyteorder("="))
-            sums, totals = self._sums, self._totals
-            if totals is None:
-                lengths = [n if c >= 0 else 1 for n, c in zip(self._shape, tiling.columns)]
-                totals = _zeros(tuple(lengths), sums.dtype)
-            if kind != self._kind:
-                sums, totals = (
-                    transfer.dense(sums, alone.dtype),
-                    transfer.dense(totals, alone.dtype),
-                )
-            self._sums, self._totals, self._kind = sums, totals, kind
-            self._tile, self._count = tile, count
-            stitch.add(sums, kind, batch, patch_kind, spread, rows, tiling.columns)
-            stitch.add(totals, kind, alone, kind, None, rows, tiling.columns)
+            if batch.size:
+                self._canvas.add(batch, rows, tile)
 
     def result(self) -> Array:
         """Return the weighted mean so far; elements that no patch has covered are 0.
@@ -194,8 +229,4 @@ class Stitcher:
         ndarray
         """
         with self._lock:
-            if self._totals is None:
-                return _zeros(self._shape, self._dtype)
-            mean = empty(self._shape, self._dtype)
-            transfer.write(mean, self._sums, self._shape, factors=(self._totals,))
-            return mean
+            return self._canvas.means(self._dtype)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import fastops as fo
+from fastops._core.canvas import Layers
 from fastops._runtime import team
 
 pytestmark = pytest.mark.skipif(not team.openmp_version, reason="serial build")
@@ -17,7 +18,7 @@ ROWS = LINE.reshape(-1, 256)
 
 def stitched(out):
     stitcher = fo.Stitcher(PLANE.shape)
-    stitcher._sums = out
+    stitcher._canvas.layers = Layers(out, np.zeros(PLANE.shape[2:], "f4"))
     stitcher.add(PLANE[None], [[0, 0]])
 
 

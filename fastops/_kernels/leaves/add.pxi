@@ -6,13 +6,11 @@
 
 cdef enum:  # operations
     ADD  # dst += src
-    BLEND  # dst += src * factor
-    SUM  # dst = the sum of many sources
+    SUM = 2  # dst = the sum of many sources; `_by_kind` must tell it from STRIDED and INDEXED
 
 ctypedef struct Row:
     char* dst
     const char* src
-    const char* factors
     const Sum* terms
     idx src_ahead
     idx dst_ahead
@@ -81,8 +79,6 @@ cdef inline void _apply(
         prefetch(row.src + (at >> (kind != sum_kind(kind))) + row.src_ahead)
         prefetch(row.dst + at + row.dst_ahead)
     value = _load_wide(row.src, at, size, kind)
-    if operation == BLEND:
-        value = multiply(value, load(row.factors + at, size), kind)
     store(row.dst + at, add(load(row.dst + at, size), value, sum_kind(kind)), size)
 
 
@@ -132,7 +128,7 @@ cdef inline void _add_row(
     char* dst, const char* src, idx width, int kind, int single, Hints hints
 ) noexcept nogil:
     """`single` is the width if that is a constant and one piece, else 0."""
-    cdef Row row = Row(dst, src, NULL, NULL, hints.src_ahead, hints.dst_ahead)
+    cdef Row row = Row(dst, src, NULL, hints.src_ahead, hints.dst_ahead)
     cdef vec unused = _zero(U8, False)
     if kind == F32 and single == 4:
         (<f32*>dst)[0] += (<const f32*>src)[0]
@@ -254,7 +250,7 @@ cdef inline idx _with_kind(
         local = terms[0]
         start = _zero(sum_kind(kind), local.negative_zero)
         _cover(
-            SUM, Row(dst, NULL, NULL, &local, 0, 0), start,
+            SUM, Row(dst, NULL, &local, 0, 0), start,
             local.items * size_of(sum_kind(kind)), kind, local.stream,
         )
     return 0
@@ -294,29 +290,3 @@ cdef idx scatter(char* dst, const char* src, int kind, const Lookup* job) noexce
 
 cdef void sum_sources(char* dst, const Sum* terms) noexcept nogil:
     _by_kind(SUM, dst, NULL, terms, NULL, terms.kind)
-
-
-cdef inline void _blend(
-    char* dst, const char* src, const char* factors, idx factor_stride, idx items, Loop rows,
-    Hints hints, int kind,
-) noexcept nogil:
-    cdef vec unused = _zero(U8, False)
-    cdef Row row
-    cdef idx j
-    for j in range(rows.count):
-        row = Row(
-            dst + j * rows.dst, src + j * rows.src, factors + j * factor_stride, NULL,
-            hints.src_ahead, hints.dst_ahead,
-        )
-        _cover(BLEND, row, unused, items * size_of(kind), kind, False)
-
-
-cdef void blend(
-    char* dst, const char* src, const char* factors, idx factor_stride, int kind, const Loop* two,
-    const Hints* hints,
-) noexcept nogil:
-    """dst += src * factors, over rows of contiguous float32 or float64."""
-    if kind == F32:
-        _blend(dst, src, factors, factor_stride, two[0].count, two[1], hints[0], F32)
-    else:
-        _blend(dst, src, factors, factor_stride, two[0].count, two[1], hints[0], F64)

@@ -10,9 +10,9 @@ from fastops._kernels.table cimport (
 )
 from fastops._kernels.vector cimport (
     BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, LINE, U8, U16, U32, U64, WIDTH, WINDOW,
-    PICKED, add, alternate_lanes, can_pick, compress, divide, f32, f64, i8, i16, i32, i64, idx,
-    insert, interleave, keep, load, multiply, narrow, pick, prefetch, read_index, size_of, splat,
-    store, stream, sum_kind, u8, u16, u32, u64, vec, widen,
+    PICKED, add, alternate_lanes, any_sign, by_sign, can_pick, compress, divide, f32, f64, i8, i16,
+    i32, i64, idx, insert, interleave, keep, load, multiply, narrow, pick, prefetch, read_index,
+    size_of, splat, store, stream, subtract, sum_kind, u8, u16, u32, u64, vec, widen,
 )
 
 include "move.pxi"
@@ -20,6 +20,7 @@ include "permute.pxi"
 include "cast.pxi"
 include "scale.pxi"
 include "add.pxi"
+include "blend.pxi"
 include "index.pxi"
 
 cdef Leaves _leaves
@@ -34,6 +35,8 @@ _leaves.swap_bytes = swap_bytes
 _leaves.affine = affine
 _leaves.sum = sum_sources
 _leaves.accumulate = accumulate
+_leaves.weigh = weigh
+_leaves.repeat = repeat_items
 _leaves.blend = blend
 _leaves.survey = survey
 _leaves.resolve = resolve

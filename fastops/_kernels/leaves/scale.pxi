@@ -1,4 +1,4 @@
-# Leaves that scale and shift, or divide, contiguous items.
+# Leaves that scale and shift contiguous items.
 
 
 cdef inline void _scale_items(
@@ -13,10 +13,7 @@ cdef inline void _scale_items(
     if per_item:
         scale = load(factors.scale + at * size_of(kind), items * size_of(kind))
         shift = load(factors.shift + at * size_of(kind), items * size_of(kind))
-    if reads == kind and factors.divides:
-        value = divide(value, scale, kind)
-    else:
-        value = add(multiply(value, scale, kind), shift, kind)
+    value = add(multiply(value, scale, kind), shift, kind)
     if writes != kind:
         value = narrow(value, writes)
     _put(
