@@ -39,11 +39,12 @@ ctypedef struct Team:
     Work work
     void* call
     idx parts
-    int seats
     char* scratch
     idx stride  # from one seat's scratch to the next
     bint drawing  # parts come from `next_part`; otherwise seat k does part k
     bint sampling  # ask the workers how often they were preempted
+    int seats
+    char gap[LINE]  # so that writing what follows does not evict the above from other cores
     long next_part
     long preempted
     double first_seconds  # how long the first seat worked,
