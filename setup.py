@@ -72,6 +72,18 @@ class BuildKernels(build_ext):
         x86_only = [word for flag in flags for word in ("-Xarch_x86_64", flag)]
         return self.first_that_builds(ISA_PROBE, [(flags, []), (x86_only, [])])[0]
 
+    def record_options(self, module: Extension) -> str:
+        """Keep a module's options in a file that it depends on, so that a change rebuilds it."""
+        options = repr(
+            [module.define_macros, module.extra_compile_args, module.extra_link_args]
+            + [os.environ.get(name) for name in ("CC", "CFLAGS", "CPPFLAGS", "LDFLAGS")]
+        )
+        record = Path(self.build_temp, f"{module.name}.options")
+        if not record.exists() or record.read_text() != options:
+            record.parent.mkdir(parents=True, exist_ok=True)
+            record.write_text(options)
+        return str(record)
+
     def build_extensions(self) -> None:
         msvc = self.compiler.compiler_type == "msvc"
         openmp = self.first_that_builds(OPENMP_PROBE, [(["/openmp"], [])] if msvc else GNU_OPENMP)
@@ -96,6 +108,7 @@ class BuildKernels(build_ext):
             if module.name == THREADED_MODULE:
                 module.extra_compile_args += openmp[0]
                 module.extra_link_args += openmp[1]
+            module.depends = [*module.depends, self.record_options(module)]
         self.parallel = JOBS
         super().build_extensions()
 
