@@ -17,6 +17,7 @@
 #   apple       a stand-in for Apple's compiler; needs Debian's clang and libomp-dev
 #   old-torch   beside torch 2.5.1, whose OpenMP cannot end its workers (a download of 3 GB)
 #   old-intel   beside Intel's OpenMP of 2020, which lacks some of GCC's entry points
+#   gvisor      forks in a sandbox whose /proc says little; needs root and Debian's runsc
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -176,13 +177,16 @@ exec clang --target=x86_64-w64-mingw32 -DMS_WIN64 -Werror=implicit-function-decl
 END
     chmod +x cc-windows
     for plain in 0 1; do
-        rm -rf objects
         (cd source && CC="$work/cc-windows" FASTOPS_PLAIN_C=$plain CFLAGS= \
-            ../venv/bin/python setup.py --quiet build_ext --force --build-temp ../objects >/dev/null)
+            ../venv/bin/python setup.py --quiet build_ext --build-temp ../objects >/dev/null)
         [ "$(find objects -name '*.o' | wc -l)" = "$(find source/fastops -name '*.pyx' | wc -l)" ]
         grep -rq __kmpc_fork_call objects --include team.o
         grep -rq VirtualAlloc objects --include memory.o
+        find objects -name avx2.o -exec objdump -d {} + | grep -c ymm >"vectors-$plain" || true
     done
+    # The second build reused the folder of the first, and must have noticed the switch.
+    [ "$(cat vectors-0)" -gt 0 ]
+    [ "$(cat vectors-1)" -lt "$(cat vectors-0)" ]
 }
 
 # Like Apple's Clang in a universal build, it refuses -fopenmp, finds libomp only through LDFLAGS,
@@ -223,8 +227,15 @@ check_old-intel() {
     LD_PRELOAD="$work/venv/lib/libiomp5.so" try_runtime -k "(test_team or test_fork) and not every_core"
 }
 
+check_gvisor() {
+    install
+    venv/bin/pip install --quiet torch==2.13.0
+    runsc --root "$work/runsc" --network=none --ignore-cgroups do \
+        "$work/venv/bin/pytest" -q -p no:cacheprovider "$checkout/tests/runtime/test_fork.py" -k imports
+}
+
 [ $# -gt 0 ] || set -- sanitizers plain-c no-openmp wheel git clang pythons old-x86 no-f16c aarch64 \
-    old-gcc windows apple old-torch old-intel
+    old-gcc windows apple old-torch old-intel gvisor
 for check in "$@"; do
     echo "-- $check"
     "check_$check"
