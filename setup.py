@@ -18,10 +18,10 @@ from setuptools.errors import CompileError, LinkError
 JOBS = min(os.cpu_count() or 1, 8)
 SWITCHES = ["FASTOPS_SANITIZE", "FASTOPS_PLAIN_C"]
 ISA_FLAGS = {
-    "fastops._kernels.avx2": ["-mavx2", "-mf16c"],
-    "fastops._kernels.avx512": ["-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vbmi"],
+    "fastops._simd.avx2": ["-mavx2", "-mf16c"],
+    "fastops._simd.avx512": ["-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vbmi"],
 }
-LEAF_MODULES = [*ISA_FLAGS, "fastops._kernels.baseline"]
+LEAF_MODULES = [*ISA_FLAGS, "fastops._simd.baseline"]
 THREADED_MODULE = "fastops._runtime.team"
 # -fno-trapping-math lets comparisons vectorise and changes no value.
 GNU_FLAGS = ["-g0", "-ffp-contract=off", "-fno-trapping-math", "-fwrapv", "-Wno-psabi"]
@@ -117,10 +117,10 @@ def extension(source: Path) -> Extension:
     return Extension(
         ".".join(source.with_suffix("").parts),
         [source.as_posix()],
-        include_dirs=["fastops/_kernels", "fastops/_runtime", numpy.get_include()],
+        include_dirs=["fastops/_simd", "fastops/_runtime", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_22_API_VERSION"),
                        ("NPY_TARGET_VERSION", "NPY_1_22_API_VERSION")],
-        depends=["fastops/_kernels/vector.h", "fastops/_runtime/system.h"],
+        depends=["fastops/_simd/vector.h", "fastops/_runtime/system.h"],
     )  # fmt: skip
 
 

@@ -10,18 +10,18 @@ except ImportError as _error:
         "an installed copy, or build this one in place with `pip install -e .`"
     ) from _error
 
-from fastops._core.blocked import BlockedArray
-from fastops._core.layout import Layout
-from fastops._ops.gather import batch_gather, gather, gather_sum
+from fastops._ops.embedding import gather_sum
+from fastops._ops.gather import batch_gather, gather
 from fastops._ops.pad import pad, pad_grad, pad_spatial
 from fastops._ops.reorder import reorder, to_plain, transpose
 from fastops._ops.scatter import batch_gather_grad, gather_grad, scatter_add
+from fastops._ops.settings import set_cache_limit, show_config
 from fastops._ops.stitch import Stitcher
 from fastops._ops.sum import add_n
 from fastops._ops.tiling import extract_patches, tile_origins
 from fastops._ops.window import sliding_window, sliding_window_transpose
-from fastops._runtime.cache import set_cache_limit
-from fastops._runtime.config import show_config
+from fastops._plan.blocked import BlockedArray
+from fastops._plan.layout import Layout
 from fastops._version import __version__
 
 __all__ = [

@@ -13,12 +13,14 @@ import reference
 import fastops as fo
 
 DIRT = 0x5B  # what a buffer holds before anything is written to it
-NO_ACCESS = 0  # mprotect's PROT_NONE
+NO_ACCESS, READ_ONLY = 0, 1  # for mprotect
+PAGE = mmap.PAGESIZE
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 FLOATS = [np.dtype(t) for t in ("f2", ml_dtypes.bfloat16, "f4", "f4", "f4", "f8")]
 SWAPPED = [np.dtype(t).newbyteorder() for t in ("i2", "u4", "i8", "f2", "f4", "f8")]
 REALS = INTEGERS + 3 * FLOATS + SWAPPED
-ADDABLE = [*REALS, np.dtype("c8"), np.dtype("c16"), np.dtype("c8").newbyteorder()]
+COMPLEX = [np.dtype("c8"), np.dtype("c16"), np.dtype("c8").newbyteorder()]
+ADDABLE = REALS + COMPLEX
 OPAQUE = [np.dtype(t) for t in ("?", "M8[s]", "S3", "U3", "S7", "S40", "S100", "u1,u1,u1", "f4,u2")]
 MOVABLE = ADDABLE + OPAQUE + [np.dtype("u1")] * 4
 LENGTHS = [
@@ -81,13 +83,16 @@ def generator(draw):
 
 
 def values(draw, shape, dtype, style="bits"):
-    """Draw distinct values: any "bits", "real" numbers, or "whole" ones that add up exactly."""
+    """Draw distinct values: any "bits", "real" numbers, or "whole" ones that add up exactly.
+
+    Integers have any bits, except in the style "small", whose sums floats hold exactly too.
+    """
     rng, size = generator(draw), math.prod(shape)
     if dtype.kind == "b":
         return rng.integers(0, 2, shape).astype(bool)
     if dtype.kind == "U":
         return rng.integers(0, 999, shape).astype(dtype)
-    if style == "bits" or dtype.kind in "iu":
+    if style == "bits" or (dtype.kind in "iu" and style != "small"):
         return np.frombuffer(rng.bytes(size * dtype.itemsize), dtype).reshape(shape).copy()
     parts = rng.normal(0, 40, (2, size)) if style == "real" else rng.integers(1, 99, (2, size))
     return (
@@ -104,12 +109,11 @@ def protect(pages, access):
 
 def fenced(size, at_end):
     """Return bytes that end, or begin, at a page that cannot be touched."""
-    page = mmap.PAGESIZE
-    room = max(-(-size // page), 1) * page
-    mapping = mmap.mmap(-1, room + 2 * page)
-    for start in (0, page + room):
-        protect(np.frombuffer(mapping, np.uint8, page, start), NO_ACCESS)
-    memory = np.frombuffer(mapping, np.uint8, room, page)
+    room = max(-(-size // PAGE), 1) * PAGE
+    mapping = mmap.mmap(-1, room + 2 * PAGE)
+    for start in (0, PAGE + room):
+        protect(np.frombuffer(mapping, np.uint8, PAGE, start), NO_ACCESS)
+    memory = np.frombuffer(mapping, np.uint8, room, PAGE)
     return memory[room - size :] if at_end else memory[:size]
 
 

@@ -21,22 +21,52 @@ def _number(draw):
     return int(awkward.generator(draw).integers(1, 99))
 
 
+def _broadcastable(draw, shape):
+    own = [n if draw.random() < 0.4 else 1 for n in shape]
+    return tuple(own[draw.randint(0, len(shape)) // 2 :])
+
+
+def _fill(draw, shape, dtype):
+    """Draw no fill, one, or an array of them that broadcasts to `shape`."""
+    if draw.random() < 0.7:
+        return draw.choice([None, _number(draw)])
+    own = _broadcastable(draw, shape)
+    if dtype in awkward.OPAQUE and dtype.kind != "b":
+        return awkward.array(draw, own, dtype)
+    return awkward.array(draw, own, draw.choice(awkward.REALS), "small")
+
+
 def _conversion(draw, shape):
     """Return the source's dtype, the style of its values, and the conversion's arguments."""
     if draw.random() < 0.55:
         return draw.choice(awkward.MOVABLE), "bits", {}
-    options = {}
+    options, sources, targets = {}, [*awkward.REALS, np.dtype(bool)], awkward.REALS
+    if draw.random() < 0.12:
+        sources = targets = awkward.COMPLEX
     if draw.random() < 0.8:
-        options["dtype"] = draw.choice(awkward.REALS)
+        options["dtype"] = draw.choice(targets)
     for name in ("scale", "shift"):
         if draw.random() < 0.2:
             options[name] = draw.choice([0.5, -3, 1 / 255]) * (1 + _number(draw) % 3)
         elif draw.random() < 0.25:
-            own = [n if draw.random() < 0.4 else 1 for n in shape][
-                draw.randint(0, len(shape)) // 2 :
-            ]
-            options[name] = awkward.array(draw, tuple(own), draw.choice(awkward.FLOATS), "real")
-    return draw.choice([*awkward.REALS, np.dtype(bool)]), draw.choice(["bits", "real"]), options
+            own = _broadcastable(draw, shape)
+            options[name] = awkward.array(draw, own, draw.choice(awkward.FLOATS), "real")
+    return draw.choice(sources), draw.choice(["bits", "real"]), options
+
+
+def _summation(draw):
+    """Return the dtype of an adjoint's terms, and now and then another for their sum."""
+    if draw.random() < 0.55:
+        return draw.choice(awkward.ADDABLE), {}
+    source = draw.choice([*awkward.ADDABLE, np.dtype(bool)])
+    targets = [d for d in awkward.ADDABLE if source.kind in "biu" or reference.same_kind(source, d)]
+    return source, {"dtype": draw.choice(targets)}
+
+
+def _exact_style(options):
+    """Return a style of values whose sums do not depend on the order of the additions."""
+    wraps = "scale" not in options and "dtype" in options and options["dtype"].kind in "iu"
+    return "whole" if wraps or not options else "small"
 
 
 def to_plain(draw):
@@ -114,23 +144,29 @@ def _lookup(draw):
 
 
 def gather(draw):
-    shape, indices, axis, options, _ = _lookup(draw)
-    return [awkward.operand(draw, shape, draw.choice(awkward.MOVABLE)), indices, axis], options
+    shape, indices, axis, options, gathered = _lookup(draw)
+    dtype, style, conversion = _conversion(draw, gathered)
+    return [awkward.operand(draw, shape, dtype, style), indices, axis], options | conversion
 
 
 def gather_grad(draw):
     shape, indices, axis, options, gathered = _lookup(draw)
-    grad = awkward.array(draw, gathered, draw.choice(awkward.ADDABLE), "real")
-    return [grad, indices, shape, axis], options
+    dtype, summation = _summation(draw)
+    return [awkward.array(draw, gathered, dtype, "real"), indices, shape, axis], options | summation
 
 
 def scatter_add(draw):
     shape, indices, axis, options, gathered = _lookup(draw)
     dtype = draw.choice(awkward.ADDABLE)
+    others = [d for d in [*awkward.ADDABLE, np.dtype(bool)] if reference.same_kind(d, dtype)]
     if draw.random() < 0.3:
         gathered = tuple(draw.choice([1, n]) for n in gathered)[draw.randint(0, len(gathered)) :]
-    target = awkward.view(draw, awkward.values(draw, shape, dtype, "real"))
-    return [target, indices, awkward.array(draw, gathered, dtype, "real"), axis], options
+    values = awkward.array(draw, gathered, draw.choice([dtype, draw.choice(others)]), "real")
+    if draw.random() < 0.1:
+        values = _number(draw) if dtype.kind in "iu" else _number(draw) / 7
+    target = awkward.values(draw, shape, dtype, "real")
+    target = (awkward.blocked if draw.random() < 0.15 else awkward.view)(draw, target)
+    return [target, indices, values, axis], options
 
 
 def gather_sum(draw):
@@ -157,28 +193,46 @@ def _pad_widths(draw, shape, mode):
     return pairs
 
 
+def _padded(shape, pairs):
+    return tuple(n + sum(pair) for n, pair in zip(shape, pairs))
+
+
 def pad(draw):
     shape, mode = _any_shape(draw), draw.choice(MODES)
     n = _number(draw)
     fills = draw.choice([0, n, n, (n, 2), [(n + k, k + 11) for k in range(len(shape))] or n])
-    x = awkward.operand(draw, shape, draw.choice(awkward.MOVABLE))
-    return [x, _pad_widths(draw, shape, mode), mode], {"constant_values": fills}
+    pairs = _pad_widths(draw, shape, mode)
+    dtype, style, conversion = _conversion(draw, _padded(shape, pairs))
+    x = awkward.operand(draw, shape, dtype, style)
+    return [x, pairs, mode], {"constant_values": fills} | conversion
 
 
 def pad_spatial(draw):
     data_format = draw.choice(["NCL", "NCHW", "NCDHW", "NLC", "nhwc", "NDHWC", "HW", "CHW", "HWC"])
-    shape = tuple(max(n, 1) for n in awkward.shape(draw, len(data_format), 2000))
-    widths = np.array([draw.randint(0, 3) for c in 2 * data_format.upper() if c not in "NC"])
-    x = awkward.operand(draw, shape, draw.choice(awkward.REALS))
-    mode = draw.choice([*MODES, "replicate", "circular"])
-    return [x, widths, mode, _number(draw), data_format], {}
+    letters = data_format.upper()
+    shape = tuple(max(n, 1) for n in awkward.shape(draw, len(letters), 2000))
+    pairs = [[0, 0] if c in "NC" else [draw.randint(0, 3), draw.randint(0, 3)] for c in letters]
+    widths = np.ravel([pair for pair, c in zip(pairs, letters) if c not in "NC"][::-1])
+    mode, value = draw.choice([*MODES, "replicate", "circular"]), _number(draw)
+    if "C" in letters and draw.random() < 0.5:
+        value = awkward.array(draw, (shape[letters.index("C")],), np.dtype("i2"), "small")
+        value = draw.choice([value, value.tolist()])
+    dtype, style, conversion = _conversion(draw, _padded(shape, pairs))
+    return [
+        awkward.operand(draw, shape, dtype, style),
+        widths,
+        mode,
+        value,
+        data_format,
+    ], conversion
 
 
 def pad_grad(draw):
     shape, mode = _any_shape(draw), draw.choice(MODES)
     pairs = _pad_widths(draw, shape, mode)
-    padded = tuple(n + sum(pair) for n, pair in zip(shape, pairs))
-    return [awkward.operand(draw, padded, draw.choice(awkward.ADDABLE), "whole"), pairs, mode], {}
+    dtype, summation = _summation(draw)
+    grad = awkward.operand(draw, _padded(shape, pairs), dtype, _exact_style(summation))
+    return [grad, pairs, mode], summation
 
 
 def _windows(draw):
@@ -206,16 +260,25 @@ def _windows(draw):
 
 
 def sliding_window(draw):
-    shape, kernel, options, _ = _windows(draw)
-    x = awkward.operand(draw, shape, draw.choice(awkward.MOVABLE))
-    return [x, kernel], options | {"constant_values": draw.choice([None, _number(draw)])}
+    shape, kernel, options, windows = _windows(draw)
+    dtype, style, conversion = _conversion(draw, windows)
+    x = awkward.operand(draw, shape, dtype, style)
+    return [x, kernel], options | conversion | {"constant_values": _fill(draw, windows, dtype)}
 
 
 def sliding_window_transpose(draw):
     shape, kernel, options, windows = _windows(draw)
-    style = "real" if options["mode"] == "constant" else "whole"
-    x = awkward.operand(draw, windows, draw.choice(awkward.ADDABLE), style, 0.03)
-    return [x, [shape[axis] for axis in options["axes"]], kernel], options
+    dtype, summation = _summation(draw)
+    exact = options["mode"] != "constant"  # The order in which borders are added is not fixed.
+    if draw.random() < 0.35:
+        own, rng = draw.choice([(), _broadcastable(draw, windows)]), awkward.generator(draw)
+        scale = np.asarray(rng.choice([0.5, 1], own) if exact else rng.uniform(0.1, 2, own))
+        scale = awkward.view(draw, scale.astype(draw.choice(awkward.FLOATS)))
+        summation["scale"] = scale if own else float(scale)
+        if dtype.kind != "c" and draw.random() < 0.3:
+            summation["dtype"] = draw.choice(awkward.REALS)
+    x = awkward.operand(draw, windows, dtype, _exact_style(summation) if exact else "real", 0.03)
+    return [x, [shape[axis] for axis in options["axes"]], kernel], options | summation
 
 
 def tiles(draw):
@@ -232,10 +295,14 @@ def tiles(draw):
 
 def extract_patches(draw):
     shape, axes, origins, patches = tiles(draw)
-    x = awkward.operand(draw, shape, draw.choice(awkward.MOVABLE))
-    fill = draw.choice([None, _number(draw)])
-    options = {"axes": axes, "mode": draw.choice(MODES), "constant_values": fill}
-    return [x, origins, [patches[1 + axis] for axis in axes]], options
+    dtype, style, conversion = _conversion(draw, patches)
+    x = awkward.operand(draw, shape, dtype, style)
+    options = {
+        "axes": axes,
+        "mode": draw.choice(MODES),
+        "constant_values": _fill(draw, patches, dtype),
+    }
+    return [x, origins, [patches[1 + axis] for axis in axes]], options | conversion
 
 
 def tile_origins(draw):
@@ -272,6 +339,10 @@ def assert_same(actual, expected, exact_nans=False):
     )
 
 
+def only_moves(name, options):
+    return name in MOVERS and all(options.get(key) is None for key in ("dtype", "scale", "shift"))
+
+
 def stored(x):
     """Return the ndarray that holds a plain or blocked array's elements."""
     return x.data if isinstance(x, fo.BlockedArray) else x
@@ -292,10 +363,12 @@ def _check_once(name, draw):
     """Check one call, allocated and then into `out`; return the allocated result, and its bytes."""
     args, options = DRAWS[name](draw)
     inputs = [*args[name == "scatter_add" :], *options.values()]
-    before, only_moves = snapshot(inputs), name in MOVERS
+    before, exact_nans = snapshot(inputs), only_moves(name, options)
     expected = getattr(reference, name)(*args, **options)
     result = getattr(fo, name)(*args, **options)
-    assert_same(result, expected, only_moves)
+    assert_same(
+        reference.logical(result) if name == "scatter_add" else result, expected, exact_nans
+    )
     data = stored(result)
     if name == "scatter_add":
         assert result is args[0]
@@ -308,7 +381,7 @@ def _check_once(name, draw):
         if data is not result:
             out = fo.BlockedArray(out, result.layout, result.shape)
         assert getattr(fo, name)(*args, **options, out=out) is out
-        assert_same(out, expected, only_moves)
+        assert_same(out, expected, exact_nans)
         awkward.assert_untouched(stored(out))
     assert snapshot(inputs) == before, "an input was modified"
     return data, data.tobytes()

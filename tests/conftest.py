@@ -1,10 +1,10 @@
 import hypothesis
 import modes
 import pytest
+from fastops._engine.border import BORDER_MODES
 
-from fastops._core import borders
-from fastops._kernels import table
 from fastops._runtime import memory
+from fastops._simd import table
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -24,7 +24,7 @@ def pytest_collection_modifyitems(items):
     def mode(item):
         return item.callspec.params.get("mode", "edge") if hasattr(item, "callspec") else "edge"
 
-    items[:] = [i for i in items if i.path.name != "test_numpy_pad.py" or mode(i) in borders.MODES]
+    items[:] = [i for i in items if i.path.name != "test_numpy_pad.py" or mode(i) in BORDER_MODES]
 
 
 @pytest.fixture(params=table.supported())

@@ -28,6 +28,7 @@ MEMORY_CAP = 3 << 30
 COMPARED_ELEMENTS = 300_000  # of a larger result, only the shape and dtype are checked
 ALLOCATED_BYTES = 64 << 20  # a larger result is not asked for...
 IMPOSSIBLE_BYTES = 1 << 57  # ...unless no address space holds it, so that it must be refused
+FOLDS = ("pad_grad", "sliding_window_transpose")
 NUMBERS = [0, 1, 2, 3, -1, -2, 7, 64, 65, 2**31, 2**32 + 1, -(2**31), 2**40, 2**59, 2**62]
 NUMBERS += [2**63 - 1, 2**63, -(2**63), 2**64, 10**30, np.uint64(2**64 - 1), np.int8(-128)]
 JUNK = [
@@ -87,9 +88,17 @@ def spoil_out(draw, out):
     return draw.choice([retyped, retyped, retyped, plain, plain[None], plain.T, frozen, junk])
 
 
+def _promptly(run):
+    start = time.process_time()
+    try:
+        return run()
+    finally:
+        assert time.process_time() - start < SLOW_SECONDS, "too slow"
+
+
 def _assert_refused(run, reason, errors=CLEAR_ERRORS):
     try:
-        run()
+        _promptly(run)
     except errors:
         return
     raise AssertionError(f"an invalid call was accepted: {reason}")
@@ -117,7 +126,7 @@ def _trial(judge, run, compare, written=()):
     if elements * (call.dtype.itemsize or 1) > ALLOCATED_BYTES:
         return "too large"
     try:
-        result = run()
+        result = _promptly(run)
     except CLEAR_ERRORS as error:
         raise AssertionError(f"a valid call was refused: {error!r}") from error
     assert (result.shape, result.dtype) == (call.shape, call.dtype)
@@ -129,26 +138,55 @@ def _trial(judge, run, compare, written=()):
     return "checked"
 
 
+def _copied(value):
+    """Copy the arrays in a value. A deep copy of byte-swapped bfloat16 would corrupt that dtype."""
+    if isinstance(value, fo.BlockedArray):
+        return fo.BlockedArray(value.data.copy(), value.layout, value.shape)
+    if isinstance(value, dict):
+        return {key: _copied(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [_copied(entry) for entry in value]
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
 def try_call(name, args, options):
     """Put any call of an operator on trial."""
     target = args[0] if name == "scatter_add" else options.get("out")
-    start = target.copy() if name == "scatter_add" and isinstance(target, np.ndarray) else None
+
+    def judge():
+        call = validity.judge(name, args, options)
+        if target is None:
+            return call
+        # The call may overwrite its own inputs, which the reference reads later.
+        return call._replace(args=_copied(call.args), options=_copied(call.options))
 
     def compare(result, call):
         assert target is None or result is target
-        operands = call.args if start is None else [start, *call.args[1:]]
-        expected = getattr(reference, name)(*operands, **call.options)
+        expected = getattr(reference, name)(*call.args, **call.options)
         if isinstance(expected, reference.Blocked):  # `out` may have another layout, or none.
             expected = expected.data[reference.physical_index(expected.tag, expected.shape)[1]]
         expected = expected.astype(call.dtype, casting="equiv")
-        calls.assert_same(result, reference.block(expected, call.tag) if call.tag else expected)
+        if name == "scatter_add":  # Its target's padding lanes may stay as they were.
+            result = reference.logical(result)
+        elif call.tag:
+            expected = reference.block(expected, call.tag)
+        if name in FOLDS and _adds_inexactly_at_borders(call):
+            slack = call.dtype.kind in "iu"
+            np.testing.assert_allclose(result.astype("c16"), expected.astype("c16"), 2**-7, slack)
+        else:
+            calls.assert_same(result, expected, calls.only_moves(name, options))
 
-    return _trial(
-        lambda: validity.judge(name, args, options),
-        lambda: getattr(fo, name)(*args, **options),
-        compare,
-        [target],
-    )
+    return _trial(judge, lambda: getattr(fo, name)(*args, **options), compare, [target])
+
+
+def _adds_inexactly_at_borders(call):
+    """The order of those additions is not fixed, so after a spoil the last bit may not be."""
+    mode, scale = call.options.get("mode", call.args[-1]), call.options.get("scale")
+    if mode == "constant" or (scale is None and call.dtype.kind in "iu"):
+        return False
+    terms = reference.logical(call.args[0])
+    has_large_integer = terms.dtype.kind in "iu" and np.abs(terms.astype("f8")).max(initial=0) > 99
+    return has_large_integer or not (scale is None or np.isin(scale, [0.5, 1]).all())
 
 
 def _spoiled_call(draw, name, args, options):
@@ -159,29 +197,20 @@ def _spoiled_call(draw, name, args, options):
         out = awkward.buffer(draw, call.stored_shape, call.dtype)
         out = fo.BlockedArray(out, call.tag, call.shape) if call.tag else out
         spoils = draw.choice([0, 1])
+        if draw.random() < 0.3:
+            options.pop("dtype", None)
         options["out"] = out if spoils else spoil_out(draw, out)
     for _ in range(spoils):
         key = draw.choice([*range(len(args)), *[key for key in options if key != "out"]])
         holder = args if type(key) is int else options
-        holder[key] = spoil(draw, holder[key])
-    if name == "scatter_add" and isinstance(args[0], np.ndarray):
-        args[0] = args[0].copy()
-    return "known fault" if _is_known_fault(name, args, options) else try_call(name, args, options)
-
-
-def _is_known_fault(name, args, options):
-    """Pick out the calls that tests/ops/test_fuzz.py expects to fail."""
-    try:
-        call = validity.judge(name, args, options)
-    except validity.Invalid as reason:
-        if not str(reason).startswith("pad_width must broadcast"):
-            return False
-        return [np.size(row) for row in args[1]] == [1, 1]
-    if name == "add_n" and call.dtype.name == "complex64":
-        return any(
-            x.dtype.kind != "c" and reference.arithmetic(x.dtype) == "f8" for x in call.args[0]
-        )
-    return name == "pad_spatial" and args[2] != "constant" and np.array(args[3], object).ndim > 0
+        if key == "dtype" and draw.random() < 0.5:
+            options[key] = draw.choice(awkward.MOVABLE)
+        else:
+            holder[key] = spoil(draw, holder[key])
+    if name == "scatter_add":
+        args[0] = _copied(args[0])
+        args[1] = tuple(args[1]) if np.iterable(args[1]) and draw.random() < 0.03 else args[1]
+    return try_call(name, args, options)
 
 
 def _spoiled_array(draw, blocked):
@@ -230,8 +259,8 @@ def _draw_case(draw, name):
     if name == "Stitcher":
         return _spoiled_stitcher, calls.tiles(draw)
     args, options = calls.DRAWS[name](draw)
-    if name == "sliding_window_transpose":  # Any mode may come, and borders add in any order.
-        args[0] = awkward.operand(draw, args[0].shape, args[0].dtype, "whole", 0.03)
+    if name in FOLDS:  # Any mode and dtype may come.
+        args[0] = awkward.operand(draw, args[0].shape, args[0].dtype, "small", 0.03)
     return _spoiled_call, [name, args, options]
 
 
@@ -243,12 +272,10 @@ def run(count, seed=0, names=(*calls.DRAWS, "BlockedArray", "BlockedArray", "Sti
         name = draw.choice(names)
         attempt, parts = _draw_case(draw, name)
         for turn in range(40):
-            start = time.process_time()
             try:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")
                     tally[attempt(draw, *parts)] += 1
-                assert time.process_time() - start < SLOW_SECONDS, "too slow"
             except Exception as error:
                 place = f"{name}: seed {seed}, case {case}, turn {turn}"
                 raise AssertionError(f"{place}: {error}") from error

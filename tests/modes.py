@@ -7,9 +7,9 @@ import sys
 import textwrap
 
 import fastops as fo
-from fastops._core import caching
-from fastops._kernels import table
-from fastops._runtime import isa, team
+from fastops._engine import cache
+from fastops._runtime import team
+from fastops._simd import isa, table
 
 # Variables that a new interpreter gets only if its test asks for them.
 _SETTINGS = ("OMP_", "KMP_", "FASTOPS_ISA", "NUMPY_MADVISE_HUGEPAGE")
@@ -17,8 +17,7 @@ _SETTINGS = ("OMP_", "KMP_", "FASTOPS_ISA", "NUMPY_MADVISE_HUGEPAGE")
 
 def _select(name):
     isa.select(name)
-    for cache in caching.caches:
-        cache.cache_clear()
+    cache.clear()
 
 
 @contextlib.contextmanager

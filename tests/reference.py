@@ -61,6 +61,11 @@ def wide(dtype):
     return np.dtype("f4") if is_half(dtype) else native(dtype)
 
 
+def same_kind(source, target):
+    """NumPy's rule, with bfloat16 as a float like any other."""
+    return np.can_cast(wide(source), wide(target), "same_kind")
+
+
 def arithmetic(*dtypes):
     double = any(
         d.name in ("float64", "complex128") or (d.kind in "iu" and d.itemsize >= 4) for d in dtypes
@@ -80,9 +85,23 @@ def _round_once(value, bits, least_exponent):
     return math.copysign(round(math.ldexp(value, -exponent)) * 2.0**exponent, value)
 
 
+def _part_type(dtype):
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+
+
+def _by_parts(dtype, compute):
+    """Return complex numbers whose parts are `compute(np.real)` and `compute(np.imag)`."""
+    real = compute(np.real)
+    result = np.empty(real.shape, dtype)
+    result.real, result.imag = real, compute(np.imag)
+    return result
+
+
 def convert(x, dtype):
     if native(x.dtype) == native(dtype):
         return x.astype(dtype)
+    if dtype.kind == "c":
+        return _by_parts(dtype, lambda part: convert(part(x), _part_type(dtype)))
     x = x.astype(wide(x.dtype))
     if dtype.kind in "iu":
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
@@ -103,13 +122,18 @@ def to_plain(x, *, dtype=None, scale=None, shift=None):
         return x.copy() if dtype is None else convert(x, np.dtype(dtype))
     if dtype is None:
         dtype = arithmetic(x.dtype) if x.dtype.kind in "biu" else x.dtype
-    compute = arithmetic(x.dtype, np.dtype(dtype))
-    value = x.astype(compute)
-    if scale is not None:
-        value = value * np.asarray(scale).astype(compute)
-    if shift is not None:
-        value = value + np.asarray(shift).astype(compute)
-    return convert(np.asarray(value), np.dtype(dtype))
+    dtype = np.dtype(dtype)
+    compute = arithmetic(x.dtype, dtype)
+
+    def affine(part):
+        value = part(x).astype(compute)
+        if scale is not None:
+            value = value * np.asarray(scale).astype(compute)
+        if shift is not None and part is np.real:
+            value = value + np.asarray(shift).astype(compute)
+        return convert(np.asarray(value), _part_type(dtype))
+
+    return _by_parts(dtype, affine) if dtype.kind == "c" else affine(np.real)
 
 
 def transpose(x, axes=None, **conversion):
@@ -139,8 +163,7 @@ def add_n(arrays, scales=None, *, dtype=None):
         return np.asarray(sum(terms[1:], terms[0]))
 
     if dtype.kind == "c":
-        result = np.empty(arrays[0].shape, dtype)
-        result.real, result.imag = total(x.real for x in arrays), total(x.imag for x in arrays)
+        result = _by_parts(dtype, lambda part: total(map(part, arrays)))
     else:
         result = convert(total(arrays), dtype)
     return block(result, tags[0]) if tags else result
@@ -175,18 +198,55 @@ def _add_at(start, positions, values):
     return sums.reshape(start.shape).astype(start.dtype)
 
 
-def gather(x, indices, axis=0, *, batch_dims=0, mode="raise"):
+def _sum_terms(shape, positions, terms, dtype=None, scale=None):
+    """The adjoint of picking `positions`: add the terms into zeros, and round once."""
+    source = native(terms.dtype)
+    if dtype is None:
+        dtype = arithmetic(source) if scale is not None and source.kind in "biu" else source
+    dtype = np.dtype(dtype)
+    if scale is not None:
+        kept = arithmetic(source, dtype)
+    else:
+        kept = np.dtype("f8") if _part_type(source) == "f8" else wide(_part_type(dtype))
+
+    def total(part):
+        if kept.kind in "iu":  # Integers wrap, as in add_n.
+            values = terms.astype(kept)
+        else:
+            values = to_plain(part(terms), dtype=kept, scale=scale)
+        return convert(_add_at(np.zeros(shape, kept), positions, values), _part_type(dtype))
+
+    if dtype.kind == "c" and source.kind == "c":
+        return _by_parts(dtype, total)
+    return total(np.real).astype(dtype)
+
+
+def gather(x, indices, axis=0, *, batch_dims=0, mode="raise", **conversion):
     x = logical(x)
-    return _pick(x, _gathered_positions(x.shape, indices, axis, batch_dims, mode))
+    positions = _gathered_positions(x.shape, indices, axis, batch_dims, mode)
+    return to_plain(_pick(x, positions), **conversion)
 
 
 def scatter_add(target, indices, values, axis=0, *, batch_dims=0, mode="raise"):
     positions = _gathered_positions(target.shape, indices, axis, batch_dims, mode)
-    return _add_at(target, positions, logical(values).astype(target.dtype))
+    result = logical(target).copy()
+    dtype = kept = native(result.dtype)
+    if type(values) in (bool, int, float, complex):
+        values = np.array(values, wide(dtype))
+    values = logical(values)
+    values = values.astype(dtype if dtype.kind in "iu" else wide(values.dtype))
+    if is_half(dtype):
+        kept = arithmetic(values.dtype)
+    sums, used = result.astype(kept).ravel(), positions.ravel()
+    # Where the values are wider than the sums, each addition is in their type, and then rounded.
+    np.add.at(sums, used, np.broadcast_to(values, positions.shape).ravel())
+    result.reshape(-1)[used] = convert(sums[used], dtype)
+    return result
 
 
-def gather_grad(grad, indices, shape, axis=0, **options):
-    return scatter_add(np.zeros(shape, native(logical(grad).dtype)), indices, grad, axis, **options)
+def gather_grad(grad, indices, shape, axis=0, *, batch_dims=0, mode="raise", dtype=None):
+    positions = _gathered_positions(tuple(shape), indices, axis, batch_dims, mode)
+    return _sum_terms(shape, positions, logical(grad), dtype)
 
 
 def batch_gather(x, indices):
@@ -247,38 +307,50 @@ def _padded_positions(shape, pairs, mode):
     return positions
 
 
-def _pick_or_fill(x, positions, value):
-    result = np.zeros(positions.shape, x.dtype)
-    if value is not None:
-        result[...] = value
-    result[positions >= 0] = x.ravel()[positions[positions >= 0]]
+def _pick_or_fill(x, positions, fills, **conversion):
+    """Convert what is picked from `x`; where the position is -1, store the fill as it is."""
+    picked, outside = np.zeros(positions.shape, x.dtype), positions < 0
+    picked[~outside] = x.ravel()[positions[~outside]]
+    result = to_plain(picked, **conversion)
+    filled = np.zeros_like(result)
+    if fills is not None:
+        filled[...] = fills
+    result[outside] = filled[outside]
     return result
 
 
-def pad(x, pad_width, mode="constant", *, constant_values=0):
+def _like(x, result):
+    return block(result, x.layout.tag) if hasattr(x, "layout") else result
+
+
+def pad(x, pad_width, mode="constant", *, constant_values=0, **conversion):
     array = logical(x)
     pairs = _pairs(pad_width, array.ndim)
-    result = _pick_or_fill(array, _padded_positions(array.shape, pairs, mode), None)
+    result = _pick_or_fill(array, _padded_positions(array.shape, pairs, mode), None, **conversion)
     fills = np.broadcast_to(np.array(constant_values), (array.ndim, 2))
     for axis, (before, _) in enumerate(pairs if mode == "constant" else []):
         along = np.moveaxis(result, axis, 0)
         along[: max(before, 0)] = fills[axis, 0]
         along[max(before + array.shape[axis], 0) :] = fills[axis, 1]
-    return block(result, x.layout.tag) if hasattr(x, "layout") else result
+    return _like(x, result)
 
 
-def pad_grad(grad, pad_width, mode="constant"):
+def pad_grad(grad, pad_width, mode="constant", *, dtype=None):
     grad = logical(grad)
     pairs = _pairs(pad_width, grad.ndim)
     shape = tuple(n - sum(pair) for n, pair in zip(grad.shape, pairs))
-    return _add_at(np.zeros(shape, native(grad.dtype)), _padded_positions(shape, pairs, mode), grad)
+    return _sum_terms(shape, _padded_positions(shape, pairs, mode), grad, dtype)
 
 
-def pad_spatial(x, widths, mode="constant", value=0, data_format=None):
-    ndim = logical(x).ndim
-    last = ndim - 1 - (data_format or "").upper().endswith("C")
+def pad_spatial(x, widths, mode="constant", value=0, data_format=None, **conversion):
+    array, letters = logical(x), (data_format or "NC").upper()
+    last = array.ndim - 1 - (data_format is not None and letters.endswith("C"))
     pairs = {last - k: widths[2 * k : 2 * k + 2] for k in range(len(widths) // 2)}
-    return pad(x, pairs, mode, constant_values=0 if value is None else value)
+    positions = _padded_positions(array.shape, _pairs(pairs, array.ndim), mode)
+    fills = np.asarray(0 if value is None else value)
+    if fills.ndim:
+        fills = fills.reshape(-1, *[1] * (array.ndim - 1 - letters.index("C")))
+    return _like(x, _pick_or_fill(array, positions, fills, **conversion))
 
 
 def _window_positions(shape, kernel, padding, stride, dilation, axes, mode):
@@ -309,28 +381,31 @@ def _axes(axes, count, ndim):
 
 def sliding_window(
     x, kernel_size, *, padding=0, stride=1, dilation=1, axes=None, mode="constant",
-    constant_values=None, order="windows",
+    constant_values=None, order="windows", **conversion,
 ):  # fmt: skip
     x = logical(x)
     axes = _axes(axes, len(kernel_size) if np.ndim(kernel_size) else min(x.ndim, 2), x.ndim)
     positions = _window_positions(x.shape, kernel_size, padding, stride, dilation, axes, mode)
     positions = np.moveaxis(positions, range(len(axes)), _kernel_axes(axes, x.ndim, order))
-    return _pick_or_fill(x, positions, constant_values)
+    return _pick_or_fill(x, positions, constant_values, **conversion)
 
 
 def sliding_window_transpose(
     windows, output_size, kernel_size, *, padding=0, stride=1, dilation=1, axes=None,
-    mode="constant", order="windows",
+    mode="constant", order="windows", dtype=None, scale=None,
 ):  # fmt: skip
     windows = logical(windows)
     count = np.size(output_size)
     ndim = windows.ndim - count
     axes = _axes(axes, count, ndim)
-    windows = np.moveaxis(windows, _kernel_axes(axes, ndim, order), range(count))
+    kernel_axes = _kernel_axes(axes, ndim, order)
+    if scale is not None:
+        scale = np.moveaxis(np.broadcast_to(scale, windows.shape), kernel_axes, range(count))
+    windows = np.moveaxis(windows, kernel_axes, range(count))
     shape = np.array(windows.shape[count:])
     shape[axes] = output_size
     positions = _window_positions(tuple(shape), kernel_size, padding, stride, dilation, axes, mode)
-    return _add_at(np.zeros(shape, native(windows.dtype)), positions, windows)
+    return _sum_terms(shape, positions, windows, dtype, scale)
 
 
 def tile_origins(shape, size, stride=None):
@@ -355,12 +430,15 @@ def _patch_positions(shape, origins, size, axes, mode):
     return result
 
 
-def extract_patches(x, origins, size, *, axes=None, mode="constant", constant_values=None):
+def extract_patches(
+    x, origins, size, *, axes=None, mode="constant", constant_values=None, **conversion
+):
     x, origins = logical(x), np.asarray(origins)
     if origins.ndim == 1:
         origins = origins.reshape(-1, np.size(size))
     axes = _axes(axes, origins.shape[1], x.ndim)
-    return _pick_or_fill(x, _patch_positions(x.shape, origins, size, axes, mode), constant_values)
+    positions = _patch_positions(x.shape, origins, size, axes, mode)
+    return _pick_or_fill(x, positions, constant_values, **conversion)
 
 
 def stitch(shape, dtype, patches, origins, *, axes=None, weights=None):

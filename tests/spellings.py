@@ -33,8 +33,12 @@ def is_real(dtype):
     return dtype.kind in "biu" or is_float(dtype)
 
 
+def is_complex(dtype):
+    return dtype.name in ("complex64", "complex128")
+
+
 def is_addable(dtype):
-    return dtype.kind in "iu" or is_float(dtype) or dtype.name in ("complex64", "complex128")
+    return dtype.kind in "iu" or is_float(dtype) or is_complex(dtype)
 
 
 def is_blocked(x):
@@ -146,15 +150,31 @@ def as_fill(value, dtype):
     return item
 
 
+def array_fill(values, dtype, shape):
+    """Return one fill, or an array of them that broadcasts to `shape`."""
+    if not isinstance(values, list | tuple | range | np.ndarray):
+        return as_fill(values, dtype)
+    if dtype.names and isinstance(values, tuple):  # one record
+        return as_fill(values, dtype)
+    given = as_array(values)
+    require(broadcasts(given.shape, shape), "fills must broadcast to the result")
+    for value in np.unique(given):
+        as_fill(value, dtype)
+    try:
+        return given.astype(dtype)
+    except (TypeError, ValueError):
+        raise Invalid("the dtype cannot hold the fills") from None
+
+
 def pad_fills(values, dtype, ndim):
-    """Return one fill, or as in np.pad a pair for each of `ndim` axes (None allows only one)."""
+    """Return one fill, or as in np.pad a pair for each axis."""
     if type(values) is int and values == 0 and not dtype.itemsize:
         return np.zeros((), dtype)  # The default must serve a dtype that holds no number.
     try:
         given = np.asarray(values)
     except ValueError:
         raise Invalid("a ragged list") from None
-    if ndim is None or not given.ndim:
+    if not given.ndim:
         return as_fill(values, dtype)
     if given.size == 1:
         return as_fill(given.flat[0], dtype)

@@ -13,6 +13,7 @@ import reference
 from spellings import (
     LARGEST,
     Invalid,
+    array_fill,
     as_array,
     as_dtype,
     as_fill,
@@ -25,6 +26,7 @@ from spellings import (
     integers,
     is_addable,
     is_blocked,
+    is_complex,
     is_float,
     is_real,
     pad_fills,
@@ -60,7 +62,7 @@ def _writable(x):
     return x
 
 
-def _converted(source, shape, dtype, scale, shift, out):
+def _converted(source, shape, dtype=None, scale=None, shift=None, out=None):
     """Return the reference's options, shape and dtype for `convert(x * scale + shift)`."""
     factors = {"scale": scale, "shift": shift}
     factors = {name: _factor(value, shape) for name, value in factors.items() if value is not None}
@@ -72,9 +74,33 @@ def _converted(source, shape, dtype, scale, shift, out):
         dtype = reference.arithmetic(source) if factors and source.kind in "biu" else source
     same = dtype == source or (is_addable(source) and dtype == source.newbyteorder())
     if factors or not same:
-        require(is_real(source), "only real numbers convert")
-        require(is_real(dtype) and dtype.kind != "b", "the result must be integers or floats")
+        reals = is_real(source) and is_real(dtype) and dtype.kind != "b"
+        require(reals or (is_complex(source) and is_complex(dtype)), "there is no such conversion")
     return factors | {"dtype": dtype}, shape, dtype
+
+
+def _moved(source, shape, dtype=None, scale=None, shift=None, out=None):
+    """As `_converted`, for the operators in which `out` alone asks for no conversion."""
+    scaled = scale is not None or shift is not None
+    return _converted(source, shape, dtype, scale, shift, out if scaled else None)
+
+
+def _summed(terms, dtype, scale=None, out=None):
+    """Return the reference's options and the dtype for an adjoint's sum of `terms`."""
+    source, options = reference.native(terms.dtype), {}
+    require(is_addable(source) or is_real(source), "only numbers add")
+    if scale is not None:
+        options["scale"] = _factor(scale, terms.shape)
+    if dtype is not None:
+        dtype = as_dtype(dtype)
+    elif options and out is not None:
+        dtype = out.dtype
+    else:
+        dtype = reference.arithmetic(source) if options and source.kind in "biu" else source
+    require(is_addable(dtype), "the sum's dtype must be one for adding")
+    require(is_complex(dtype) or not is_complex(source), "imaginary parts are lost")
+    require(options or dtype.kind not in "iu" or source.kind in "biu", "floats into integers")
+    return options | {"dtype": dtype}, dtype
 
 
 def _factor(value, shape):
@@ -144,16 +170,15 @@ def _lookup(shape, indices, axis, batch_dims, mode):
     return indices, {"axis": axis, "batch_dims": batch_dims, "mode": mode}, gathered
 
 
-def gather(x, indices, axis=0, *, batch_dims=0, mode="raise", out=None):
+def gather(x, indices, axis=0, *, batch_dims=0, mode="raise", **conversion):
     x = as_array(x)
     indices, options, gathered = _lookup(x.shape, indices, axis, batch_dims, mode)
-    return Call([x, indices], options, gathered, x.dtype)
+    conversion, _, dtype = _moved(x.dtype, gathered, **conversion)
+    return Call([x, indices], options | conversion, gathered, dtype)
 
 
-def _addends(x):
-    x = as_array(x)
-    require(is_addable(x.dtype), "the dtype must be one for adding")
-    return x
+def batch_gather(x, indices, *, out=None):
+    return gather(x, indices, 1)._replace(options={})
 
 
 def _lengths(shape):
@@ -162,27 +187,35 @@ def _lengths(shape):
     return shape
 
 
-def gather_grad(grad, indices, shape, axis=0, *, batch_dims=0, mode="raise", out=None):
-    grad, shape = _addends(grad), _lengths(shape)
+def gather_grad(grad, indices, shape, axis=0, *, batch_dims=0, mode="raise", dtype=None, out=None):
+    grad, shape = as_array(grad), _lengths(shape)
     indices, options, gathered = _lookup(shape, indices, axis, batch_dims, mode)
     require(grad.shape == gathered, "grad must have the gather's shape")
-    return Call([grad, indices, shape], options, shape, reference.native(grad.dtype))
+    summing, dtype = _summed(grad, dtype)
+    return Call([grad, indices, shape], options | summing, shape, dtype)
+
+
+def batch_gather_grad(grad, indices, shape, *, out=None):
+    return gather_grad(grad, indices, shape, 1)._replace(options={})
 
 
 def scatter_add(target, indices, values, axis=0, *, batch_dims=0, mode="raise"):
-    dtype = _addends(_writable(target)).dtype
+    dtype = _writable(target).dtype
+    require(is_addable(dtype), "the target's dtype must be one for adding")
+    require(not isinstance(indices, tuple), "a tuple would mean several axes to np.add.at")
     indices, options, gathered = _lookup(target.shape, indices, axis, batch_dims, mode)
     if type(values) in (bool, int, float, complex):  # As in NumPy 2, only its kind counts.
         require(type(values) is not float or dtype.kind not in "iu", "a float into integers")
         require(type(values) is not complex or dtype.kind == "c", "a complex into reals")
-        values = as_fill(values, dtype)
+        values = as_fill(values, reference.wide(dtype))
     values = as_array(values)
     # An empty list is float64 only by NumPy's default.
-    require(np.can_cast(values.dtype, dtype, "same_kind") or 0 in values.shape, "another kind")
+    require(reference.same_kind(values.dtype, dtype) or 0 in values.shape, "another kind")
     require(broadcasts(values.shape, gathered), "values must broadcast to the gather's shape")
     if 0 in values.shape:
         values = np.empty(values.shape, dtype)
-    return Call([target, indices, values], options, target.shape, dtype)
+    tag = target.layout.tag if is_blocked(target) else None
+    return Call([target, indices, values], options, target.shape, dtype, tag)
 
 
 def gather_sum(x, indices, offsets, *, weights=None, out=None):
@@ -214,16 +247,17 @@ def _tag_of_padded(x, out):
     return x.layout.tag if is_blocked(x) and (out is None or is_blocked(out)) else None
 
 
-def pad(x, pad_width, mode="constant", *, constant_values=0, out=None):
+def pad(x, pad_width, mode="constant", *, constant_values=0, out=None, **conversion):
     x = as_array(x)
     pairs = pad_pairs(pad_width, x.ndim)
     shape = _padded(x.shape, pairs, mode)
-    fills = pad_fills(constant_values, x.dtype, x.ndim) if mode == "constant" else 0
-    options = {"constant_values": fills}
-    return Call([x, pairs, mode], options, shape, x.dtype, _tag_of_padded(x, out))
+    options, _, dtype = _moved(x.dtype, shape, **conversion, out=out)
+    if mode == "constant":
+        options["constant_values"] = pad_fills(constant_values, dtype, x.ndim)
+    return Call([x, pairs, mode], options, shape, dtype, _tag_of_padded(x, out))
 
 
-def pad_spatial(x, pad, mode="constant", value=0, data_format=None, *, out=None):
+def pad_spatial(x, pad, mode="constant", value=0, data_format=None, *, out=None, **conversion):
     x, widths = as_array(x), integer_list(pad)
     if data_format is None:
         require(3 <= x.ndim <= 5, "there is no default format")
@@ -236,17 +270,22 @@ def pad_spatial(x, pad, mode="constant", value=0, data_format=None, *, out=None)
     require(len(widths) in range(2 * fewest, 2 * len(spatial) + 1, 2), "a pair for each axis")
     pairs = pad_pairs(dict(zip(spatial, zip(widths[::2], widths[1::2]))), x.ndim)
     shape = _padded(x.shape, pairs, mode)
-    value = pad_fills(value, x.dtype, None) if mode == "constant" and value is not None else 0
-    return Call([x, widths, mode, value, letters], {}, shape, x.dtype, _tag_of_padded(x, out))
+    options, _, dtype = _moved(x.dtype, shape, **conversion, out=out)
+    if value is None or mode != "constant" or (type(value) is int and value == 0):
+        value = pad_fills(0, dtype, 0)
+    else:
+        value = array_fill(value, dtype, [n for n, c in zip(shape, letters) if c == "C"])
+    return Call([x, widths, mode, value, letters], options, shape, dtype, _tag_of_padded(x, out))
 
 
-def pad_grad(grad, pad_width, mode="constant", *, out=None):
-    grad = _addends(grad)
+def pad_grad(grad, pad_width, mode="constant", *, dtype=None, out=None):
+    grad = as_array(grad)
     pairs = pad_pairs(pad_width, grad.ndim)
     shape = tuple(n - sum(pair) for n, pair in zip(grad.shape, pairs))
     require(min(shape, default=0) >= 0, "grad is smaller than the padding")
     _padded(shape, pairs, mode)
-    return Call([grad, pairs, mode], {}, shape, reference.native(grad.dtype))
+    options, dtype = _summed(grad, dtype)
+    return Call([grad, pairs, mode], options, shape, dtype)
 
 
 def _windows(
@@ -274,11 +313,14 @@ def _first_kernel_axis(axes, ndim, order):
     return places[choice(order, places)]
 
 
-def _window_fill(value, dtype, mode):
-    return None if value is None or mode != "constant" else as_fill(value, dtype)
+def _window_fill(value, dtype, shape, mode):
+    return None if value is None or mode != "constant" else array_fill(value, dtype, shape)
 
 
-def sliding_window(x, kernel_size, *, axes=None, constant_values=None, out=None, **geometry):
+def sliding_window(
+    x, kernel_size, *, axes=None, constant_values=None, dtype=None, scale=None, shift=None,
+    out=None, **geometry,
+):  # fmt: skip
     x, kernel = as_array(x), integers(kernel_size)
     if type(kernel) is int and axes is None:
         require(x.ndim in (1, 4), "an integer kernel_size needs axes")
@@ -287,12 +329,15 @@ def sliding_window(x, kernel_size, *, axes=None, constant_values=None, out=None,
         count = len(integer_list(axes if type(kernel) is int else kernel))
     axes = windowed_axes(axes, count, x.ndim)
     kernel, options, shape = _windows(x.shape, axes, kernel, **geometry)
-    options["constant_values"] = _window_fill(constant_values, x.dtype, options["mode"])
-    return Call([x, kernel], options, shape, x.dtype)
+    conversion, _, dtype = _moved(x.dtype, shape, dtype, scale, shift, out)
+    options["constant_values"] = _window_fill(constant_values, dtype, shape, options["mode"])
+    return Call([x, kernel], options | conversion, shape, dtype)
 
 
-def sliding_window_transpose(windows, output_size, kernel_size, *, axes=None, out=None, **geometry):
-    windows, lengths = _addends(windows), _lengths(output_size)
+def sliding_window_transpose(
+    windows, output_size, kernel_size, *, axes=None, dtype=None, scale=None, out=None, **geometry
+):
+    windows, lengths = as_array(windows), _lengths(output_size)
     ndim = windows.ndim - len(lengths)
     axes = windowed_axes(axes, len(lengths), ndim)
     at = _first_kernel_axis(axes, ndim, geometry.get("order", "windows"))
@@ -300,7 +345,8 @@ def sliding_window_transpose(windows, output_size, kernel_size, *, axes=None, ou
     shape = tuple(dict(zip(axes, lengths)).get(axis, n) for axis, n in enumerate(others))
     kernel, options, expected = _windows(shape, axes, kernel_size, **geometry)
     require(windows.shape == expected, "windows must have the shape that sliding_window gives")
-    return Call([windows, lengths, kernel], options, shape, reference.native(windows.dtype))
+    summing, dtype = _summed(windows, dtype, scale, out)
+    return Call([windows, lengths, kernel], options | summing, shape, dtype)
 
 
 def tile_origins(shape, size, stride=None):
@@ -335,15 +381,16 @@ def placed(shape, origins, size, axes):
 
 
 def extract_patches(
-    x, origins, size, *, axes=None, mode="constant", constant_values=None, out=None
+    x, origins, size, *, axes=None, mode="constant", constant_values=None, **conversion
 ):
     x = as_array(x)
     origins, axes, shape = placed(x.shape, origins, size, axes)
     if choice(mode, BORDERS) != "constant" and math.prod(shape):
         require(all(x.shape), "an empty axis cannot be extended")
-    fill = _window_fill(constant_values, x.dtype, mode)
-    options = {"axes": axes, "mode": mode, "constant_values": fill}
-    return Call([x, origins, [shape[1 + axis] for axis in axes]], options, shape, x.dtype)
+    options, _, dtype = _moved(x.dtype, shape, **conversion)
+    fill = _window_fill(constant_values, dtype, shape, mode)
+    options |= {"axes": axes, "mode": mode, "constant_values": fill}
+    return Call([x, origins, [shape[1 + axis] for axis in axes]], options, shape, dtype)
 
 
 def blocked_array(data, layout, shape):

@@ -2,22 +2,87 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from fastops._core import dtypes, indexing, transfer
-from fastops._core.arguments import option
-from fastops._core.arrays import as_array, deliver, destination
-from fastops._core.blocked import operand, plain
-from fastops._core.checks import integers
-from fastops._core.layout import Arrangement
-from fastops._kernels import bags, lookup
+from fastops._engine.lookup import IndexedReader
+from fastops._plan import tracks
+from fastops._plan.arrays import unpack
+from fastops._plan.conversion import Conversion
+from fastops._plan.copies import in_layout, plain, rearrange
+from fastops._plan.indices import INDICES, RAISE, Lookup, refuse
+from fastops._plan.layout import Arrangement
+from fastops._plan.operators import OUT, SOURCE, planned
+from fastops._plan.results import Result
+from fastops._plan.tracks import Loops, memory_order
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
+    from numpy.typing import ArrayLike, DTypeLike
 
-    from fastops._core.typing import Array
+    from fastops._plan.typing import Array, DType, Shape
+
+
+def _in_order_of_memory(
+    arrangement: Arrangement, lookup: Lookup, dtype: DType, *arguments: Any
+) -> Any:
+    """Gather from a transposed or blocked table as it lies, and then rearrange the rows."""
+    out, x, indices, _, _, mode, _, scale, shift = arguments
+    data, own, shape = unpack(x, "x")
+    axis, order, blocks = lookup.axis, *arrangement
+    try:
+        rows = gather(data if own else data.transpose(order), indices, order.index(axis), mode=mode)
+    except IndexError:
+        refuse(indices, axis, shape[axis])
+
+    def renumbered(old: int) -> Shape:
+        shift = indices.ndim - 1
+        return tuple(range(old + shift * (old > axis), old + 1 + shift * (old >= axis)))
+
+    arrangement = Arrangement(
+        tuple([new for old in order for new in renumbered(old)]),
+        tuple([(size, *renumbered(old)) for size, old in blocks]),  # type: ignore[misc]
+    )
+    stored = in_layout(rows, arrangement, lookup.shape)
+    return rearrange(out, stored, False, None, None, None, dtype, scale, shift)
+
+
+@planned(out=OUT.freed(), x=SOURCE.freed(), indices=INDICES)
+def _gather(
+    out: Any, x: Any, indices: Array, axis: Any, batch_dims: Any, mode: Any, dtype: Any,
+    scale: Any, shift: Any,
+) -> Any:  # fmt: skip
+    data, arrangement, shape = unpack(x, "x")
+    lookup = Lookup(shape, indices, axis, batch_dims, mode)
+    convert = Conversion(data.dtype, lookup.shape, out, dtype, scale, shift)
+    result = Result(out, lookup.shape, convert.dtype, (data, indices, scale, shift))
+    if arrangement is None and (order := memory_order(data)):
+        arrangement = Arrangement(order, ())
+    if arrangement and not lookup.batch_dims and arrangement.block_of(lookup.axis) == 1:
+        return functools.partial(_in_order_of_memory, arrangement, lookup, convert.dtype)
+    data, axis = plain(x, "x"), lookup.axis
+    stage = lookup.stage(tracks.SOURCE)
+    options: dict[str, Any] = {
+        "indices": stage,
+        "refuse": lambda _, x, indices, *others: refuse(indices, axis, x.shape[axis]),
+    }
+    if result.is_empty or not shape[axis]:
+        return result.plan(checks=[lookup.check(stage, convert.dtype.itemsize)], **options)
+    # A new result is simply dropped at a bad index, but `out` must not be touched.
+    if result.is_out and lookup.mode == RAISE:
+        options["checks"] = [lookup.check(stage)]
+    if out is None or (result.is_out and out.flags.c_contiguous):
+        options["axes"] = convert.factors.axes | {
+            tracks.TARGET: tuple(range(len(lookup.shape))),
+            tracks.SOURCE: lookup.table_axes,
+            tracks.INDICES: lookup.index_axes,
+        }
+    strides = lookup.strides(tracks.SOURCE, data.strides, indices) | convert.factors.strides
+    strides[tracks.TARGET] = result.strides
+    return result.plan(
+        convert.pieces([Loops(lookup.shape, strides)], IndexedReader(stage, convert.item)),
+        **convert.operands(),
+        **options,
+    )
 
 
 def gather(
@@ -27,6 +92,9 @@ def gather(
     *,
     batch_dims: int = 0,
     mode: str = "raise",
+    dtype: DTypeLike | None = None,
+    scale: ArrayLike | None = None,
+    shift: ArrayLike | None = None,
     out: Array | None = None,
 ) -> Array:
     """Take elements along an axis, like `numpy.take`.
@@ -40,6 +108,8 @@ def gather(
         This many leading axes, `axis` at most, are shared by `x` and `indices`.
     mode : {"raise", "wrap", "clip"}
         What an index outside the axis means. With "raise", negative ones count from the end.
+    dtype, scale, shift : optional
+        Convert in the same pass, as `to_plain` would convert the result.
     out : ndarray, optional
 
     Returns
@@ -52,30 +122,7 @@ def gather(
     >>> fo.gather([[1, 2, 3], [4, 5, 6]], [[2], [0]], 1, batch_dims=1).tolist()
     [[3], [4]]
     """
-    data, of, shape = operand(x, "x")
-    chosen, kind = indexing.as_indices(indices, "indices")
-    rule = option(mode, "mode", indexing.MODES)
-    batch_dims = integers(batch_dims, "batch_dims")
-    gathered, axis = indexing.gathered_shape(
-        shape, chosen.shape, integers(axis, "axis"), batch_dims
-    )
-    result = destination(out, gathered, data.dtype, (data, chosen), dense=True)
-    used = result.nbytes > 0
-    if not of and not data.flags.c_contiguous:
-        order = transfer.memory_order(shape, data.strides)
-        if order and not batch_dims:  # Gather in the order of memory, then transpose.
-            data, of = data.transpose(order), Arrangement(order, ())
-    if (out is not None and rule == indexing.RAISE) or not used or not shape[axis] or of:
-        indexing.check(chosen, kind, axis, shape[axis], rule, used)
-    if of and used and not batch_dims and of.block_of(axis) == 1:
-        rows = gather(data, chosen.reshape(-1), of.order.index(axis), mode=mode)
-        shape = (*shape[:axis], chosen.size, *shape[axis + 1 :])
-        transfer.write(result.reshape(shape), rows, shape, None, of)
-    elif used:
-        source = plain(x, "x") if of else data
-        if not lookup.gather(result, source, chosen, kind, axis, batch_dims, rule):
-            indexing.refuse(chosen, axis, shape[axis])
-    return result if out is None else deliver(result, out)
+    return _gather(out, x, indices, axis, batch_dims, mode, dtype, scale, shift)
 
 
 def batch_gather(x: ArrayLike, indices: ArrayLike, *, out: Array | None = None) -> Array:
@@ -96,84 +143,4 @@ def batch_gather(x: ArrayLike, indices: ArrayLike, *, out: Array | None = None) 
     >>> fo.batch_gather([[1, 2, 3], [4, 5, 6]], [2, 0]).tolist()
     [[3, 1], [6, 4]]
     """
-    return gather(x, indices, 1, out=out)
-
-
-def _offsets(offsets: Any, count: int) -> Array:
-    given, _ = indexing.as_indices(offsets, "offsets")
-    if given.ndim != 1 or not given.size:
-        raise ValueError(f"offsets has shape {given.shape}, but must list one or more positions")
-    edges = transfer.dense(given, dtypes.INTP)
-    if not edges.flags.aligned:
-        edges = edges.copy()
-    bad = bags.first_bad_offset(edges, count)
-    if bad >= 0:
-        raise ValueError(
-            f"offsets[{bad}] is {given[bad]}, but offsets must start at 0, never decrease, and "
-            f"end at len(indices), which is {count}"
-        )
-    return edges
-
-
-def gather_sum(
-    x: ArrayLike,
-    indices: ArrayLike,
-    offsets: ArrayLike,
-    *,
-    weights: ArrayLike | None = None,
-    out: Array | None = None,
-) -> Array:
-    """Sum bags of rows without storing them (torch's ``embedding_bag``).
-
-    Parameters
-    ----------
-    x : array_like
-        Of float16, bfloat16, float32 or float64.
-    indices : array_like of int
-        One-dimensional. Negative ones count from the end.
-    offsets : array_like of int
-        Bag ``k`` is ``indices[offsets[k]:offsets[k + 1]]``. From 0 to ``len(indices)``.
-    weights : array_like, optional
-        One for each index.
-    out : ndarray, optional
-
-    Returns
-    -------
-    ndarray
-        One row for each bag, in `x`'s dtype; zeros for an empty bag.
-
-    Examples
-    --------
-    >>> fo.gather_sum([[1.0], [2.0], [4.0]], [0, 2, 1], [0, 2, 2, 3]).tolist()
-    [[5.0], [0.0], [2.0]]
-    """
-    data, of, shape = operand(x, "x")
-    number = dtypes.number(data.dtype)
-    if number is None or number.kind < dtypes.F16 or number.is_complex:
-        raise TypeError(f"x has dtype {data.dtype}, but must be a real floating-point type")
-    chosen, kind = indexing.as_indices(indices, "indices")
-    if chosen.ndim != 1 or not shape:
-        raise ValueError(
-            f"indices has shape {chosen.shape} and x {shape}, but they need 1 axis and 1 or more"
-        )
-    edges = _offsets(offsets, len(chosen))
-    inputs, factors = [data, chosen, edges], None
-    if weights is not None:
-        factors = as_array(weights, "weights")
-        dtypes.real_kind(factors.dtype, "weights")
-        if factors.shape != chosen.shape:
-            raise ValueError(f"weights has shape {factors.shape}, but indices has {chosen.shape}")
-        factors = transfer.dense(factors, dtypes.FLOATS[max(number.kind, dtypes.F32)])
-        inputs.append(factors)
-    result = destination(out, (len(edges) - 1, *shape[1:]), number.native, inputs, dense=True)
-    if out is not None or not result.size or not shape[0]:
-        indexing.check(chosen, kind, 0, shape[0], indexing.RAISE, True)
-    if result.size:
-        if of or number.swapped or not data[:1].flags.c_contiguous:
-            # The kernel needs native, contiguous rows: copy the used ones, or all if that is less.
-            if len(chosen) < shape[0]:
-                x, chosen, kind = gather(x, chosen), np.arange(len(chosen), dtype="i8"), dtypes.I64
-            data = transfer.dense(plain(x, "x"), number.native)
-        if not bags.gather_sum(result, data, number.kind, chosen, kind, edges, factors):
-            indexing.refuse(chosen, 0, shape[0])
-    return result if out is None else deliver(result, out)
+    return _gather(out, x, indices, 1, 0, "raise", None, None, None)

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastops._core import dtypes, indexing
-from fastops._core.arguments import bounded, flat, option, windowed_axes
-from fastops._core.arrays import as_array
-from fastops._core.blocked import plain
-from fastops._core.canvas import Canvas, Layers, Tile
-from fastops._core.checks import integers
-from fastops._core.locks import fork_safe_lock
-from fastops._core.tiles import tiling_of
+from fastops._plan import dtypes
+from fastops._plan.arguments import bounded, flat, integers, option, windowed_axes
+from fastops._plan.arrays import as_array, as_operand
+from fastops._plan.canvas import Canvas, Layers, Tile
+from fastops._plan.copies import as_plain
+from fastops._plan.indices import as_indices
+from fastops._plan.tiles import tiling_of
+from fastops._runtime.locks import fork_safe_lock
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
-    from fastops._core.typing import Array, DType, Ints, Shape
+    from fastops._plan.typing import Array, DType, Ints, Shape
 
 _FORMAT = 2  # of the pickled state; the first format had no number
 _LEAST_WEIGHT = 1e-280  # of the largest; divided by any total, it is still a normal float64
@@ -40,10 +40,10 @@ def _named_weights(name: str, size: Shape) -> Array:
 def _given_weights(weights: ArrayLike) -> Array:
     """Check an array of weights, and return them as float64 below 1."""
     given = as_array(weights, "weights")
-    kind = dtypes.real_kind(given.dtype, "weights")
+    scalar_type = dtypes.real_type(given.dtype, "weights")
     tile = given.astype(np.float64, order="C")
     least, largest = float(tile.min(initial=0)), float(tile.max(initial=0))
-    if not (largest < np.inf and least >= -_NOISE.get(kind, 0) * largest):
+    if not (largest < np.inf and least >= -_NOISE.get(scalar_type, 0) * largest):
         raise ValueError("weights has a negative, infinite or NaN entry")
     # In an outer product of windows, two negative ends make a positive corner. It is noise too.
     noise = tile <= (2 * least * (least / largest) if least else 0)
@@ -109,8 +109,8 @@ class Stitcher:
     ) -> None:
         self._shape = bounded(integers(shape, "shape"), "shape", 0)
         self._dtype: DType = np.dtype(dtype)
-        kind = dtypes.real_kind(self._dtype, "the result")
-        if kind == dtypes.BOOL:
+        scalar_type = dtypes.real_type(self._dtype, "the result")
+        if scalar_type == dtypes.BOOL:
             raise TypeError("dtype is bool, but a mean needs an integer or floating-point type")
         self._axes = integers(axes, "axes")
         self._weights: str | Array | None = None
@@ -121,7 +121,7 @@ class Stitcher:
             self._weights = _given_weights(weights)
         count = self._declared_count()
         windowed_axes(self._axes, 1 if count is None else count, len(self._shape))
-        self._start(Canvas.blank(self._shape, dtypes.float_kind(kind)))
+        self._start(Canvas.blank(self._shape, dtypes.float_type(scalar_type)))
 
     def _start(self, canvas: Canvas) -> None:
         self._canvas, self._lock = canvas, fork_safe_lock()
@@ -171,7 +171,7 @@ class Stitcher:
 
     def _tile(self, patch_shape: Shape, count: int, patch_dtype: DType) -> Tile:
         """Check patches of a new shape or dtype, and lay out their weights."""
-        kind = dtypes.real_kind(patch_dtype, "patches")
+        scalar_type = dtypes.real_type(patch_dtype, "patches")
         windowed = windowed_axes(self._axes, count, len(self._shape))
         tiling = tiling_of(
             self._shape, tuple([patch_shape[k] for k in windowed]), self._axes, count
@@ -186,7 +186,7 @@ class Stitcher:
             weights = _named_weights(weights, tiling.size)
         elif weights is not None and weights.shape != tiling.size:
             raise ValueError(f"patches have size {tiling.size}, but weights has {weights.shape}")
-        return Tile(tiling, kind, weights)
+        return Tile(tiling, scalar_type, weights)
 
     def add(self, patches: ArrayLike, origins: ArrayLike) -> None:
         """Add a batch of patches, in whole or not at all. What lies outside the result is dropped.
@@ -198,8 +198,8 @@ class Stitcher:
         origins : array_like of int
             As for `extract_patches`.
         """
-        batch = plain(patches, "patches")
-        given, _ = indexing.as_indices(origins, "origins")
+        batch = as_plain(as_operand(patches, "patches"), "patches")
+        given = as_indices(origins, "origins")
         if given.shape == batch.shape[:1] == (0,):
             return
         with self._lock:

@@ -14,16 +14,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastops._core.arrays import as_array
-from fastops._core.blocked import BlockedArray
-from fastops._core.borders import CONSTANT, MODES, check_extendable
-from fastops._runtime.memory import empty
+from fastops._engine.border import BORDER_MODES
+from fastops._plan.arrays import as_array
+from fastops._plan.blocked import BlockedArray
+from fastops._plan.borders import CONSTANT, check_extendable
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
-    from fastops._core.tiles import Tiling
-    from fastops._core.typing import Array, Shape
+    from fastops._plan.tiles import Tiling
+    from fastops._plan.typing import Array, DType, Shape
 
 _READ_BYTES = 1 << 16  # Starting a read takes at least as long as reading this much more.
 _HULL_BYTES = 1 << 26  # A hull that is mostly gaps between patches is held only up to this size.
@@ -56,23 +56,23 @@ class _Parts(NamedTuple):
 
 def _mirror(lengths: Array, mode: int) -> Array:
     """Beyond the end of a mirrored axis, coordinate `c` shows element `_mirror(...) - c`."""
-    mirror: Array = 2 * lengths - (2 if mode == MODES["reflect"] else 1)
+    mirror: Array = 2 * lengths - (2 if mode == BORDER_MODES["reflect"] else 1)
     return mirror
 
 
 def _parts(origins: Array, size: Array, lengths: Array, mode: int) -> _Parts:
     backward = np.zeros(origins.shape, bool)
-    if mode in (CONSTANT, MODES["edge"]):
+    if mode in (CONSTANT, BORDER_MODES["edge"]):
         start = np.clip(origins, -size, lengths)
         shown = int(mode != CONSTANT)  # A patch wholly outside still shows the edge.
         low, high = np.clip(start, 0, lengths - shown), np.clip(start + size, shown, lengths)
-    elif mode == MODES["wrap"]:
+    elif mode == BORDER_MODES["wrap"]:
         start = origins % lengths
         low = np.where(size < lengths, start, 0)
         high = np.where(size < lengths, start + size, lengths)  # `_unwrapped` mends the excess.
     else:
         mirror = _mirror(lengths, mode)
-        start = origins % np.maximum(mirror + (mode == MODES["symmetric"]), 1)
+        start = origins % np.maximum(mirror + (mode == BORDER_MODES["symmetric"]), 1)
         backward = start >= lengths
         start = np.where(backward, mirror - start, start)
         # Measured from the end that the patch walks away from, it turns at the other end.
@@ -82,7 +82,7 @@ def _parts(origins: Array, size: Array, lengths: Array, mode: int) -> _Parts:
         low, high = np.where(backward, lengths - high, low), np.where(backward, lengths - low, high)
     sizes = np.tile(size, (len(origins), 1))
     parts = _Parts(np.arange(len(origins)), 0 * sizes, sizes, low, high, start, backward)
-    return _unwrapped(parts, lengths) if mode == MODES["wrap"] else parts
+    return _unwrapped(parts, lengths) if mode == BORDER_MODES["wrap"] else parts
 
 
 def _unwrapped(parts: _Parts, lengths: Array) -> _Parts:
@@ -165,11 +165,12 @@ def _read(x: Any, box: tuple[slice, ...]) -> Array:
 
 
 def read_patches(
-    x: Any, tiling: Tiling, origins: Array, mode: int, cut: Callable[..., Array]
-) -> Array:
-    """Return a new batch. `cut(piece, origins, size, out=None)` is `extract_patches` in `mode`.
+    x: Any, tiling: Tiling, origins: Array, mode: int, allocate: Callable[[DType], Array],
+    cut: Callable[..., None],
+) -> Array:  # fmt: skip
+    """Return a new batch. `cut(piece, origins, size, batch, place)` extracts to `batch[place]`.
 
-    The dtype is that of the slices, which is not `x.dtype` if the reader scales what is stored.
+    `allocate` gets the dtype of the slices, which is not `x.dtype` if the reader scales its data.
     """
     lengths = np.array([tiling.shape[axis] for axis in tiling.windowed])
     channels = math.prod(n for n, column in zip(tiling.shape, tiling.columns) if column < 0)
@@ -186,7 +187,7 @@ def read_patches(
         low, high = group.low.min(0), group.high.max(0)
         piece = _read(x, _box(tiling, low, high))
         if result is None:
-            result = empty((len(origins), *tiling.patch_shape), piece.dtype)
+            result = allocate(piece.dtype)
         starts = group.start - low
         starts = np.where(group.backward, _mirror(high - low, mode) - starts, starts)
         whole = (group.size == tiling.size).all(1)
@@ -195,16 +196,21 @@ def read_patches(
         for run in np.split(rows, np.flatnonzero(np.diff(group.patch[rows]) > 1) + 1):
             if len(run):
                 first = group.patch[run[0]]
-                cut(piece, starts[run], tiling.size, out=result[first : first + len(run)])
+                cut(piece, starts[run], tiling.size, result, (slice(first, first + len(run)),))
         for row in np.flatnonzero(~whole):
             offset, size = group.offset[row], group.size[row]
-            place = result[group.patch[row]][_box(tiling, offset, offset + size)]
-            cut(piece, starts[row, None], size, out=place[None])
+            place = (
+                slice(group.patch[row], group.patch[row] + 1),
+                *_box(tiling, offset, offset + size),
+            )
+            cut(piece, starts[row, None], size, result, place)
+        nothing = np.empty_like(piece[_box(tiling, 0 * lengths, 0 * lengths)])
         del piece  # before the next is read
     if result is None:  # No patch shows anything, so an empty slice serves.
         nothing = _read(x, _box(tiling, 0 * lengths, 0 * lengths))
-        return cut(nothing, origins, tiling.size)
-    if len(outside := parts.patch[(parts.low >= parts.high).any(1)]):
-        nothing = result[0][_box(tiling, 0 * lengths, 0 * lengths)]
-        result[outside] = cut(nothing, origins[:1], tiling.size)
+        result = allocate(nothing.dtype)
+        cut(nothing, origins, tiling.size, result, (slice(None),))
+        return result
+    for patch in parts.patch[(parts.low >= parts.high).any(1)]:
+        cut(nothing, origins[:1], tiling.size, result, (slice(patch, patch + 1),))
     return result

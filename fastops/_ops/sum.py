@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from fastops._core import dtypes, transfer
-from fastops._core.arrays import as_array, deliver, destination, writable
-from fastops._core.blocked import BlockedArray, blocked_out, operand, wrap
-from fastops._core.caching import cached
-from fastops._core.layout import Layout
-from fastops._core.pieces import TooManyPiecesError
+from fastops._engine.combine import Summer
+from fastops._engine.inlayout import InLayout
+from fastops._engine.piece import Piece, Pipeline
+from fastops._plan import dtypes
+from fastops._plan.arrays import as_array, as_operand, unpack
+from fastops._plan.blocked import BlockedArray
+from fastops._plan.conversion import dtype_of
+from fastops._plan.indices import require_contiguous
+from fastops._plan.operators import Prepare, Role, planned
+from fastops._plan.pieces import Placement, TooManyPiecesError, cut
+from fastops._plan.results import Result
+from fastops._plan.tracks import EXTRA, SCALE, TARGET
 from fastops._runtime.memory import empty
 
 if TYPE_CHECKING:
@@ -19,43 +26,113 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike, DTypeLike
 
-    from fastops._core.layout import Arrangement
-    from fastops._core.transfer import Form
-    from fastops._core.typing import Array, DType, Shape
-
-_WRAPPING = {1: dtypes.U8, 2: dtypes.U16, 4: dtypes.U32, 8: dtypes.U64}
+    from fastops._plan.dtypes import Number
+    from fastops._plan.layout import Layout
+    from fastops._plan.typing import Array, DType
 
 
-@cached
-def _arithmetic(forms: tuple[Form, ...], dtype: DType | None, scaled: bool) -> tuple[DType, int]:
-    """Return the sum's dtype, and the kind in which it is computed."""
-    given = {form[2] for form in forms}
-    numbers = [dtypes.number(each) or dtypes.addable(each, "arrays") for each in given]
-    if dtype is None:
-        dtype = np.result_type(*given)
-        if scaled and dtype.kind in "biu":
-            dtype = dtypes.FLOATS[dtypes.float_kind(dtypes.real_kind(dtype, "arrays"))]
-    target = dtypes.addable(dtype, "the sum")
-    if not target.is_complex and any(number.is_complex for number in numbers):
-        raise TypeError(f"dtype is {dtype}, which would drop the arrays' imaginary parts")
-    kinds = [target.kind, *[number.kind for number in numbers]]
-    if not scaled and max(kinds) <= dtypes.U64:
-        return dtype, target.kind if set(kinds) == {target.kind} else _WRAPPING[dtype.itemsize]
-    return dtype, dtypes.float_kind(*kinds)
+def _as_operands(arrays: Any, name: str) -> tuple[Any, ...]:
+    try:
+        given = tuple(arrays)
+    except TypeError:
+        raise TypeError(f"arrays is {arrays!r:.80}, but must be a sequence of arrays") from None
+    return tuple([as_operand(x, name) for x in given])
 
 
-@cached
-def _usual(shape: Shape, forms: tuple[Form, ...], count: int) -> list[Any]:
-    """Return where the commonest call, plain and without options, keeps its dtype and kernel."""
-    return []
+def _default_dtype(given: list[DType], scales: bool) -> DType:
+    dtype: DType = given[0] if len(given) == 1 and given[0].isnative else np.result_type(*given)
+    if scales and dtype.kind in "biu":
+        return dtypes.FLOATS[dtypes.float_type(dtypes.real_type(dtype, "arrays"))]
+    return dtype
 
 
-def _scales(scales: Any, count: int, compute: int) -> Array:
-    array = as_array(scales, "scales")
-    dtypes.real_kind(array.dtype, "scales")
-    if array.shape != (count,):
-        raise ValueError(f"scales has shape {array.shape}, but there are {count} arrays")
-    return array.astype(dtypes.FLOATS[compute])
+def _compute_type(terms: list[Number], total: Number, scales: bool) -> int:
+    """Unscaled integers wrap in the result's type; every other sum follows the conversion rule."""
+    scalar_types = [total.scalar_type, *[number.scalar_type for number in terms]]
+    if not scales and max(scalar_types) <= dtypes.U64:
+        return total.scalar_type
+    return dtypes.float_type(*scalar_types)
+
+
+def _as_complex(dtype: DType, arrays: tuple[Any, ...]) -> list[Any]:
+    def widened(x: Any) -> Any:
+        if dtype_of(x).kind == "c":
+            return x
+        if isinstance(x, BlockedArray):
+            return BlockedArray(x.data.astype(dtype), x.layout, x.shape)
+        return x.astype(dtype)
+
+    return [widened(x) for x in arrays]
+
+
+def _through_plain(layout: Layout | None, total: DType, *arguments: Any) -> Any:
+    """Sum plain copies of the arrays, into `out` or a new array of this layout."""
+    out, arrays, scales, _ = arguments
+    plain = [np.asarray(x) for x in arrays]
+    if out is None and layout is not None:
+        shape = plain[0].shape
+        out = BlockedArray(empty(layout._arrangement.physical_shape(shape), total), layout, shape)
+    return _sum(out, plain, scales, total)
+
+
+@planned(
+    arrays=Role(EXTRA, _as_operands, many=True), scales=Role(SCALE, as_array, optional=True)
+)  # fmt: skip
+def _sum(out: Any, arrays: tuple[Any, ...], scales: Array | None, dtype: Any) -> Any:
+    if not arrays:
+        raise ValueError("arrays is empty, but a sum needs one array at least")
+    unpacked = [unpack(x, "arrays") for x in arrays]
+    shape = unpacked[0][2]
+    layout = out._layout if isinstance(out, InLayout) else None
+    forms: dict[tuple[Placement, DType], int] = {}  # Arrays that lie alike share a track.
+    form_of = []
+    for k, (data, arrangement, own) in enumerate(unpacked):
+        if own != shape:
+            raise ValueError(f"arrays[{k}] has shape {own}, but arrays[0] has {shape}")
+        if out is None and layout is None and arrangement is not None:
+            layout = arrays[k]._layout
+        form_of.append(forms.setdefault(((arrangement, data.strides), data.dtype), len(forms)))
+
+    given = [each for _, each in forms]
+    terms = [dtypes.number(each) or dtypes.addable(each, "arrays") for each in given]
+    if dtype is not None:
+        dtype = np.dtype(dtype)
+    else:
+        dtype = _default_dtype(given, scales is not None) if out is None else dtype_of(out)
+    total = dtypes.addable(dtype, "the sum")
+    compute = _compute_type(terms, total, scales is not None)
+    if any([number.is_complex != total.is_complex for number in terms]):
+        if not total.is_complex:
+            raise TypeError(f"dtype is {dtype}, which would drop the arrays' imaginary parts")
+        raise Prepare(arrays=functools.partial(_as_complex, dtypes.COMPLEXES[compute]))
+    if scales is not None:
+        dtypes.real_type(scales.dtype, "scales")
+        if scales.shape != (len(arrays),):
+            raise ValueError(f"scales has shape {scales.shape}, but there are {len(arrays)} arrays")
+        require_contiguous(scales, dtypes.FLOATS[compute], "scales")
+
+    target_layout = layout and layout._arrangement
+    result = Result(
+        out, shape, dtype, [scales, *[data for data, own, _ in unpacked if own != target_layout]],
+        in_place=[data for data, own, _ in unpacked if own == target_layout], layout=layout,
+        blocked_class=BlockedArray,
+    )  # fmt: skip
+    if result.is_empty:
+        return result.plan()
+    placements = {TARGET: (target_layout, result.strides)}
+    for (placement, _), form in forms.items():
+        placements[EXTRA + form] = placement
+    try:
+        nests, lanes = cut(shape, placements, dtype.itemsize, fuse_lanes=scales is None)
+    except TooManyPiecesError:
+        return functools.partial(_through_plain, layout, dtype)
+    sizes = [number.size for number in terms]
+    if total.is_complex:
+        steps = {TARGET: total.size} | dict(enumerate(sizes, EXTRA))
+        nests = [loops.with_parts(steps) for loops in nests]
+    summer = Summer(form_of, terms, total, compute, scales is not None)
+    pipeline = Pipeline(total.size, 0, combiner=summer, extra_items=sizes)
+    return result.plan([Piece(pipeline, *loops) for loops in nests] + lanes)
 
 
 @overload
@@ -129,78 +206,4 @@ def add_n(
     >>> fo.add_n([np.ones(2), np.arange(2.0)], [0.5, 10])
     array([ 0.5, 10.5])
     """
-    try:
-        given = list(arrays)
-    except TypeError:
-        raise TypeError(f"arrays is {arrays!r:.80}, but must be a sequence of arrays") from None
-    if not given:
-        raise ValueError("arrays is empty, but a sum needs one array at least")
-    sources: list[Array] = []
-    kinds: list[int] = []
-    numbering: dict[Form, int] = {}
-    like: Any = out
-    shape = None
-    for x in given:
-        data, of, own = operand(x, "arrays")
-        if own != shape and sources:
-            raise ValueError(f"arrays[{len(sources)}] has shape {own}, but arrays[0] has {shape}")
-        if like is None and of is not None:
-            like = x
-        shape = own
-        sources.append(data)
-        kinds.append(numbering.setdefault((of, data.strides, data.dtype), len(numbering)))
-    assert shape is not None
-    forms = tuple(numbering)
-    usual = None
-    if like is None and dtype is None and scales is None:
-        usual = _usual(shape, forms, len(sources))
-        if usual:
-            result = empty(shape, usual[0])
-            usual[1].run(result, sources, kinds)
-            return result
-
-    to: Arrangement | None = None
-    layout: Layout | None = None
-    target: Any = out
-    physical = shape
-    if isinstance(like, BlockedArray):
-        layout, physical = like._layout, like._physical
-        to, target = layout._arrangement, blocked_out(out, layout, shape)
-    if dtype is not None:
-        dtype = np.dtype(dtype)
-    elif out is not None:
-        dtype = (target if type(target) is np.ndarray else writable(target, "out")).dtype
-    summed, compute = _arithmetic(forms, dtype, scales is not None)
-    factors = None if scales is None else _scales(scales, len(sources), compute)
-    if summed.kind == "c" and any(form[2].kind != "c" for form in forms):
-        widened = [x if np.iscomplexobj(x) else np.asarray(x, summed) for x in given]
-        return _through_plain(widened, scales, summed, like, out)
-
-    alike: list[Array] = sources
-    unlike: list[Array] = []
-    if out is not None and (len(forms) > 1 or forms[0][0] != to):
-        alike = [data for data, kind in zip(sources, kinds) if forms[kind][0] == to]
-        unlike = [data for data, kind in zip(sources, kinds) if forms[kind][0] != to]
-    result = destination(target, physical, summed, unlike, alike)
-    if result.size:
-        forms = ((to, result.strides, result.dtype), *forms)
-        try:
-            kernel = transfer.plan("sum", shape, forms, compute, len(sources), scales is not None)
-        except TooManyPiecesError:
-            return _through_plain(given, scales, summed, like, out)
-        kernel.run(result, sources, kinds, factors)
-        if usual is not None:
-            usual[:] = summed, kernel
-    if out is not None:
-        deliver(result, target)
-        return out
-    return result if layout is None else wrap(result, layout, shape)
-
-
-def _through_plain(
-    arrays: list[Any], scales: Any, dtype: DType, like: Any, out: Array | BlockedArray | None
-) -> Array | BlockedArray:
-    """Sum plain copies of the arrays, into the layout of `like`."""
-    if out is None and like is not None:
-        out = wrap(empty(like._physical, dtype), like.layout, like.shape)
-    return add_n([np.asarray(x) for x in arrays], scales, dtype=dtype, out=out)
+    return _sum(out, arrays, scales, dtype)

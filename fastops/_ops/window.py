@@ -2,157 +2,67 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from fastops._core import dtypes, transfer
-from fastops._core.arguments import bounded, flat, option, per_axis, windowed_axes
-from fastops._core.arrays import deliver, destination
-from fastops._core.blocked import plain
-from fastops._core.borders import MODES, check_extendable, plan_fold, window_fill
-from fastops._core.caching import cached
-from fastops._core.checks import integers
-from fastops._kernels.transfer import Transfer
-from fastops._kernels.window import Windows
+from fastops._engine.bands import WindowReader
+from fastops._plan.borders import Border, border_mode, broadcast_fill, reading
+from fastops._plan.conversion import Conversion, Factors, accumulation, dtype_of
+from fastops._plan.copies import plain
+from fastops._plan.folds import FoldAxis, fold_piece, require_c_order
+from fastops._plan.geometry import geometry_of_array, geometry_of_windows
+from fastops._plan.operators import FILL, planned
+from fastops._plan.operators import SOURCE as SOURCE_ROLE
+from fastops._plan.results import Result
+from fastops._plan.tracks import EXTRA, SCALE, SOURCE, TARGET, Loops, strides_along
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
+    from numpy.typing import ArrayLike, DTypeLike
 
-    from fastops._core.pieces import Loop
-    from fastops._core.typing import Array, DType, Ints, Shape, Widths
-    from fastops._kernels.fold import Fold
-
-_ORDERS = {"windows": 0, "columns": 1, "patches": 2}
+    from fastops._plan.typing import Array, Ints, PadWidths
 
 
-class _Axis(NamedTuple):
-    """How one axis of the un-windowed array is windowed."""
-
-    length: int
-    before: int
-    after: int
-    positions: int
-    kernel: int
-    stride: int
-    dilation: int
-
-
-class _Geometry:
-    """A validated call. Plans are keyed on its identity, which is cheap to hash."""
-
-    __slots__ = ("axes", "kernel_at", "mode", "padded", "position_at", "shape", "windows_shape")
-
-    def __init__(
-        self, shape: Shape, windowed: Shape, kernel: Shape, options: tuple[Any, ...]
-    ) -> None:
-        padding, stride, dilation, self.mode, order = options
-        count = len(windowed)
-        self.shape = shape
-        self.axes = [_Axis(length, 0, 0, length, 1, 1, 1) for length in shape]
-        strides, dilations = (
-            per_axis(stride, "stride", count),
-            per_axis(dilation, "dilation", count),
-        )
-        pairs = _padding(padding, count)
-        self.padded = any(map(any, pairs))
-        for axis, size, (before, after), step, gap in zip(
-            windowed, kernel, pairs, strides, dilations
-        ):
-            length, span = shape[axis], gap * (size - 1) + 1
-            if span > length + before + after:
-                raise ValueError(
-                    f"a window spans {span} on axis {axis}, which has only "
-                    f"{length + before + after} with its padding"
-                )
-            check_extendable(axis, length, self.mode)
-            positions = (length + before + after - span) // step + 1
-            step, gap = step if positions > 1 else 1, gap if size > 1 else 1
-            self.axes[axis] = _Axis(length, before, after, positions, size, step, gap)
-        at = (len(shape), windowed[0], windowed[-1] + 1)[order]
-        self.position_at = [*range(at), *range(at + count, len(shape) + count)]
-        self.kernel_at = dict(zip(windowed, range(at, at + count)))
-        positions_shape = tuple([axis.positions for axis in self.axes])
-        self.windows_shape = positions_shape[:at] + kernel + positions_shape[at:]
-
-    def split(self, strides: Shape) -> list[tuple[int, int]]:
-        """Return the windows' strides for each axis: by position, and by kernel offset."""
-        return [
-            (strides[at], strides[self.kernel_at[axis]] if axis in self.kernel_at else 0)
-            for axis, at in enumerate(self.position_at)
-        ]
-
-    def plan_copy(self, array: Shape, windows: Shape, item: int, forward: bool) -> Transfer:
-        """Plan the strided copy that un-padded windows are, given both sides' strides."""
-        loops: list[Loop] = []
-        for axis, own, (by_position, by_kernel) in zip(self.axes, array, self.split(windows)):
-            for count, strides in (
-                (axis.positions, (by_position, own * axis.stride)),
-                (axis.kernel, (by_kernel, own * axis.dilation)),
-            ):
-                loops.append((count, count, strides if forward else strides[::-1]))
-        return Transfer("move", [((0, 0), loops)], (item, item))
-
-
-def _padding(padding: Any, count: int) -> list[Shape]:
-    if type(padding) is not tuple:
-        return [per_axis(padding, "padding", 2, 0)] * count
-    pairs = [bounded(entry, "padding", 0) * (2 if type(entry) is int else 1) for entry in padding]
-    if len(pairs) != count or set(map(len, pairs)) != {2}:
-        raise ValueError(
-            f"padding is {padding}, but needs an integer or a pair for each of {count} axes"
-        )
-    return pairs
-
-
-def _options(padding: Any, stride: Any, dilation: Any, mode: Any, order: Any) -> tuple[Any, ...]:
-    return (
-        integers(padding, "padding"),
-        integers(stride, "stride"),
-        integers(dilation, "dilation"),
-        option(mode, "mode", MODES),
-        option(order, "order", _ORDERS),
-    )
-
-
-@cached
-def _forward(shape: Shape, kernel: Any, axes: Any, options: tuple[Any, ...]) -> _Geometry:
-    if type(kernel) is not int:
-        count = len(flat(kernel, "kernel_size"))
-    elif axes is not None:
-        count = len(flat(axes, "axes"))
-    elif len(shape) in (1, 4):
-        count = min(len(shape), 2)
-    else:
-        raise ValueError(
-            f"kernel_size is {kernel}, which does not say which of {len(shape)} axes to window: "
-            "give axes, or one size for each"
-        )
-    windowed = windowed_axes(axes, count, len(shape))
-    return _Geometry(shape, windowed, per_axis(kernel, "kernel_size", count), options)
-
-
-@cached
-def _plan_forward(geometry: _Geometry, strides: Shape, to: Shape, item: int) -> Windows | Transfer:
-    if not geometry.padded:
-        return geometry.plan_copy(strides, to, item, True)
-    loops = []
-    for k, (axis, (by_position, by_kernel)) in enumerate(zip(geometry.axes, geometry.split(to))):
-        loops.append((by_position, axis.positions, k, axis.stride, False))
-        loops.append((by_kernel, axis.kernel, k, axis.dilation, True))
-    axes = [(axis.length, stride, axis.before) for axis, stride in zip(geometry.axes, strides)]
-    return Windows(axes, loops, item, geometry.mode)
+@planned(constant_values=FILL)
+def _sliding_window(
+    out: Any, x: Any, kernel_size: Any, padding: Any, stride: Any, dilation: Any, axes: Any,
+    mode: Any, constant_values: Any, order: Any, dtype: Any, scale: Any, shift: Any,
+) -> Any:  # fmt: skip
+    x, rule = plain(x, "x"), border_mode(mode)
+    geometry = geometry_of_array(x.shape, rule, kernel_size, axes, padding, stride, dilation, order)
+    shape = geometry.windows_shape
+    convert = Conversion(x.dtype, shape, out, dtype, scale, shift)
+    fill = broadcast_fill(constant_values, convert.dtype, shape, rule)
+    result = Result(out, shape, convert.dtype, (x, scale, shift, constant_values))
+    if result.is_empty:
+        return result.plan()
+    strides = {TARGET: result.strides} | fill.tracks() | convert.factors.strides
+    source, borders, offsets = list(x.strides), [], {}
+    if geometry.is_padded:
+        for track, k in enumerate(geometry.kernel_at, EXTRA):
+            borders.append(Border(x.shape[k], source[k]))
+            axis, loops = geometry.axes[k], (geometry.position_at[k], geometry.kernel_at[k])
+            strides[track] = strides_along((axis.stride, axis.dilation), loops, len(shape))
+            source[k], offsets[track] = 0, -axis.before
+        over_kernel = tuple(geometry.kernel_at.values())
+        strides[EXTRA + len(borders)] = strides_along((1,) * len(borders), over_kernel, len(shape))
+    strides[SOURCE] = geometry.along_windows(source)
+    pieces = reading(WindowReader, borders, rule, Loops(shape, strides, offsets), fill, convert)
+    return result.plan(pieces, **convert.operands(fill.constant))
 
 
 def sliding_window(
     x: ArrayLike,
     kernel_size: Ints,
     *,
-    padding: Widths = 0,
+    padding: PadWidths = 0,
     stride: Ints = 1,
     dilation: Ints = 1,
     axes: Ints | None = None,
     mode: str = "constant",
     constant_values: Any = None,
     order: str = "windows",
+    dtype: DTypeLike | None = None,
+    scale: ArrayLike | None = None,
+    shift: ArrayLike | None = None,
     out: Array | None = None,
 ) -> Array:
     """Copy out every window of an array (im2col).
@@ -169,10 +79,13 @@ def sliding_window(
         Ascending; by default the last ``len(kernel_size)``.
     mode : str
         What the padding holds, as in `pad`.
-    constant_values : scalar, optional
-        The fill in constant mode; by default all zero bytes.
+    constant_values : scalar or array_like, optional
+        The fill in constant mode, which broadcasts against the result; by default all zero bytes.
     order : {"windows", "columns", "patches"}
         The kernel axes go last, before the first position axis, or after the last.
+    dtype, scale, shift : optional
+        Convert in the same pass, as `to_plain` would convert the result. Fills are stored
+        as given.
     out : ndarray, optional
 
     Returns
@@ -184,59 +97,42 @@ def sliding_window(
     >>> fo.sliding_window([1, 2, 3, 4], 3, padding=1, stride=2).tolist()
     [[0, 1, 2], [2, 3, 4]]
     """
-    source = plain(x, "x")
-    geometry = _forward(
-        source.shape,
-        integers(kernel_size, "kernel_size"),
-        integers(axes, "axes"),
-        _options(padding, stride, dilation, mode, order),
+    return _sliding_window(
+        out, x, kernel_size, padding, stride, dilation, axes, mode, constant_values, order, dtype,
+        scale, shift,
+    )  # fmt: skip
+
+
+@planned(windows=SOURCE_ROLE)
+def _sliding_window_transpose(
+    out: Any, windows: Any, output_size: Any, kernel_size: Any, padding: Any, stride: Any,
+    dilation: Any, axes: Any, mode: Any, order: Any, dtype: Any, scale: Any,
+) -> Any:  # fmt: skip
+    windows, rule = plain(windows, "windows"), border_mode(mode)
+    scales = scale is not None
+    of_out = dtype_of(out) if scales and out is not None else None
+    sums = accumulation(windows.dtype, "windows", dtype, of_out, scales)
+    geometry = geometry_of_windows(
+        windows.shape, output_size, rule, kernel_size, axes, padding, stride, dilation, order
     )
-    dtype = source.dtype
-    filler = window_fill(constant_values, dtype, geometry.mode)
-    result = destination(out, geometry.windows_shape, dtype, (source,))
-    if result.nbytes:
-        plan = _plan_forward(geometry, source.strides, result.strides, dtype.itemsize)
-        plan.run(result, (source, filler) if geometry.padded else (source,))
-    return result if out is None else deliver(result, out)
-
-
-@cached
-def _backward(
-    given: Shape, sizes: Any, kernel: Any, axes: Any, options: tuple[Any, ...]
-) -> _Geometry:
-    lengths = bounded(sizes, "output_size", 0)
-    count, ndim = len(lengths), len(given) - len(lengths)
-    if ndim < count:
-        raise ValueError(f"windows has shape {given}, too few axes for output_size {sizes}")
-    windowed = windowed_axes(axes, count, ndim)
-    at = (ndim, windowed[0], windowed[-1] + 1)[options[-1]]
-    shape = list(given[:at] + given[at + count :])
-    for axis, length in zip(windowed, lengths):
-        shape[axis] = length
-    geometry = _Geometry(tuple(shape), windowed, per_axis(kernel, "kernel_size", count), options)
-    if geometry.windows_shape != given:
-        raise ValueError(
-            f"windows has shape {given}, but these arguments give {geometry.windows_shape}"
+    factors = Factors()
+    if scale is not None:
+        factors.add(SCALE, scale, "scale", windows.shape, sums.sum.scalar_type)
+    result = Result(out, geometry.shape, sums.dtype, (windows, scale))
+    if result.is_empty:
+        return result.plan()
+    if scale is None and geometry.tiles_the_array():  # There is nothing to add.
+        strides = {TARGET: geometry.along_windows(result.strides), SOURCE: windows.strides}
+        return result.plan(sums.copying(Loops(windows.shape, strides)))
+    require_c_order(windows, "windows")
+    scale_strides = factors.strides.get(SCALE, (0,) * windows.ndim)
+    folded = [
+        FoldAxis(axis.length, axis.before, axis.length + axis.before + axis.after, *axis[3:], *own)
+        for axis, *own in zip(
+            geometry.axes, geometry.by_axis(windows.strides), geometry.by_axis(scale_strides)
         )
-    return geometry
-
-
-@cached
-def _plan_backward(geometry: _Geometry, to: Shape, strides: Shape, dtype: DType) -> Fold | Transfer:
-    if not geometry.padded and all(
-        [
-            axis.positions * axis.kernel == axis.length
-            and axis.dilation == 1
-            and (axis.positions == 1 or axis.stride == axis.kernel)
-            for axis in geometry.axes
-        ]
-    ):  # The windows tile the result, so there is nothing to add.
-        return geometry.plan_copy(to, strides, dtype.itemsize, False)
-    axes = [
-        (axis.length, target, *axis[1:], *own)
-        for axis, target, own in zip(geometry.axes, to, geometry.split(strides))
     ]
-    return plan_fold(axes, dtype, geometry.mode)
+    return result.plan([fold_piece(folded, rule, sums, result.strides)], **factors.operands())
 
 
 def sliding_window_transpose(
@@ -244,12 +140,14 @@ def sliding_window_transpose(
     output_size: Ints,
     kernel_size: Ints,
     *,
-    padding: Widths = 0,
+    padding: PadWidths = 0,
     stride: Ints = 1,
     dilation: Ints = 1,
     axes: Ints | None = None,
     mode: str = "constant",
     order: str = "windows",
+    dtype: DTypeLike | None = None,
+    scale: ArrayLike | None = None,
     out: Array | None = None,
 ) -> Array:
     """The adjoint of `sliding_window`: add the windows back, summing overlaps (col2im).
@@ -261,6 +159,10 @@ def sliding_window_transpose(
         The windowed axes' lengths, without padding.
     kernel_size, padding, stride, dilation, axes, mode, order
         As given to `sliding_window`.
+    dtype : dtype, optional
+        Of the result. The terms are widened to it before they are added.
+    scale : array_like, optional
+        Multiplies each term, and broadcasts against `windows`: a taper, for overlap-add.
     out : ndarray, optional
 
     Returns
@@ -272,19 +174,7 @@ def sliding_window_transpose(
     >>> fo.sliding_window_transpose(np.ones((2, 3)), (4,), 3)
     array([1., 2., 2., 1.])
     """
-    source = plain(windows, "windows")
-    number = dtypes.addable(source.dtype, "windows")
-    geometry = _backward(
-        source.shape,
-        integers(output_size, "output_size"),
-        integers(kernel_size, "kernel_size"),
-        integers(axes, "axes"),
-        _options(padding, stride, dilation, mode, order),
-    )
-    result = destination(out, geometry.shape, number.native, (source,), dense=True)
-    if result.size:
-        source = transfer.in_order(source, number.native)
-        _plan_backward(geometry, result.strides, source.strides, number.native).run(
-            result, (source,)
-        )
-    return result if out is None else deliver(result, out)
+    return _sliding_window_transpose(
+        out, windows, output_size, kernel_size, padding, stride, dilation, axes, mode, order, dtype,
+        scale,
+    )  # fmt: skip

@@ -1,1 +1,1 @@
-"""Which instruction set, how many threads, and where results live."""
+"""How many threads a call may use, and where its results live."""

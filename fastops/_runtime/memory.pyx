@@ -13,19 +13,24 @@ Scratch has a cache of its own, of one block and without a lock, since small cal
 
 from time import sleep
 
+import numpy
+
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_New
-from cpython.ref cimport Py_INCREF, PyTypeObject
+from cpython.ref cimport Py_INCREF, PyObject, PyTypeObject
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memmove, memset, strcpy
 
 from fastops._runtime.sizes cimport LINE, idx, round_up
 from fastops._runtime.system cimport (
     SANITIZED, Mutex, Signal, advise_huge_pages, exchange, init_mutex, lock_mutex, map_pages,
-    new_signal, now, offer_pages, on_fork, receive, send, unlock_mutex, unmap_pages,
+    new_signal, now, offer_pages, on_fork, receive, send, trim_heap, unlock_mutex, unmap_pages,
 )
 
 cnp.import_array()
+
+cdef extern from "Python.h":
+    int PyTraceMalloc_Track(unsigned int domain, size_t address, size_t size)
 
 cdef extern from "numpy/arrayobject.h":
     ctypedef struct PyDataMemAllocator:
@@ -40,7 +45,9 @@ cdef extern from "numpy/arrayobject.h":
         unsigned char version
         PyDataMemAllocator allocator
 
-    object PyDataMem_SetHandler(object handler)
+    ctypedef struct PyArrayObject_fields:
+        PyObject* mem_handler
+
     object PyDataMem_GetHandler()
     void* PyDataMem_DefaultHandler
     PyTypeObject PyArray_Type
@@ -58,7 +65,7 @@ cdef double IDLE_SECONDS = 0.1  # after which the janitor offers it
 
 cdef enum:
     HOT_REUSES = 2
-    ALIGNED_BYTES = 2048  # below this, switching handlers costs more than alignment gains
+    ALIGNED_BYTES = 2048  # below this, NumPy's own allocator saves more than alignment gains
     MAPPED_BYTES = 128 << 10  # where glibc, too, starts to map
     HUGE_BYTES = 4 << 20  # where NumPy, too, asks for huge pages; smaller blocks are not offered
     HUGE_PAGE = 2 << 20
@@ -83,6 +90,8 @@ ctypedef struct Idle:
     size_t turn
     bint waiting  # for the janitor
 
+cdef double MOST_BYTES = 2.0**53  # A float counts exactly up to here. NumPy refuses the rest.
+cdef unsigned int trace_domain = numpy.lib.tracemalloc_domain
 cdef size_t limit = 0
 cdef bint huge_pages = True
 cdef bint poisoning = False
@@ -324,24 +333,33 @@ cdef object capsule = PyCapsule_New(&handler, "mem_handler", NULL)
 
 
 cdef cnp.ndarray allocate(int ndim, const cnp.npy_intp* lengths, cnp.dtype dtype, bint fortran):
-    cdef cnp.ndarray result
+    """Hand NumPy a block of ours to own, which is far quicker than switching its handler."""
     cdef double size = dtype.itemsize  # as a float, which cannot overflow
-    cdef int axis
+    cdef void* data = NULL
+    cdef cnp.ndarray result
+    cdef int axis, flags = fortran
     for axis in range(ndim):
         size *= lengths[axis]
-    cdef object previous = None
-    if size >= ALIGNED_BYTES:
+    if ALIGNED_BYTES <= size < MOST_BYTES:
         current = PyDataMem_GetHandler()
         if <void*>current == PyDataMem_DefaultHandler:  # A handler that the user has set stays.
-            previous = PyDataMem_SetHandler(capsule)
+            data = _allocate(NULL, <size_t>size)
+            if not data:
+                raise MemoryError(f"no memory for a result of {size:.0f} bytes")
+            flags = cnp.NPY_ARRAY_WRITEABLE | (cnp.NPY_ARRAY_F_CONTIGUOUS if fortran else 0)
     try:
         Py_INCREF(dtype)
         result = PyArray_NewFromDescr(
-            &PyArray_Type, dtype, ndim, <cnp.npy_intp*>lengths, NULL, NULL, fortran, NULL
+            &PyArray_Type, dtype, ndim, <cnp.npy_intp*>lengths, NULL, data, flags, NULL
         )
-    finally:
-        if previous is not None:
-            PyDataMem_SetHandler(previous)
+    except BaseException:
+        _release(NULL, data, 0)
+        raise
+    if data:
+        Py_INCREF(capsule)
+        (<PyArrayObject_fields*>result).mem_handler = <PyObject*>capsule
+        cnp.PyArray_ENABLEFLAGS(result, cnp.NPY_ARRAY_OWNDATA)
+        PyTraceMalloc_Track(trace_domain, <size_t>data, <size_t>size)
     if poisoning:
         memset(cnp.PyArray_DATA(result), POISON, cnp.PyArray_NBYTES(result))
     return result
@@ -368,6 +386,8 @@ def set_limit(size_t nbytes):
     _trim(limit, SLOTS, now())
     _unlock()
     _discard(exchange(&idle_scratch, NULL))
+    if not nbytes:
+        trim_heap()
 
 
 def use_huge_pages(bint on):

@@ -273,4 +273,11 @@ static inline void fo_end_pool(void) {
 #  define fo_advise_huge_pages(p, n, wanted) ((void)0)
 #endif
 
+#ifdef __GLIBC__
+#  include <malloc.h>
+#  define fo_trim_heap() malloc_trim(0)
+#else
+#  define fo_trim_heap() ((void)0)
+#endif
+
 #endif

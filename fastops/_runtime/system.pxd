@@ -34,6 +34,7 @@ cdef extern from "system.h" nogil:
 
     void* map_pages "fo_map"(size_t size)  # NULL if there are none
     void unmap_pages "fo_unmap"(void* p, size_t size)
+    void trim_heap "fo_trim_heap"()  # Return what malloc holds idle, where it would not by itself.
     void offer_pages "fo_offer"(void* p, size_t size)  # The system may take them until written.
     void advise_huge_pages "fo_advise_huge_pages"(void* p, size_t size, bint wanted)
 

@@ -13,7 +13,12 @@ ctypedef struct Demand:
     idx units  # the most parts that the work splits into
     bint costly_parts  # each part repeats some work, so there should be one a thread
 
-cdef int launch(Work work, void* call, Demand demand) except -1
+# `reserve`, unless NULL, is scratch enough for one thread, so that the launch cannot fail.
+cdef int launch_or(Work work, void* call, Demand demand, char* reserve) except -1
+
+
+cdef inline int launch(Work work, void* call, Demand demand) except -1:
+    return launch_or(work, call, demand, NULL)
 
 
 cdef inline Span share(idx total, idx part, idx parts) noexcept nogil:

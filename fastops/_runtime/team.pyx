@@ -231,7 +231,7 @@ cdef bint _try_team(Team* team, const Demand* demand) noexcept nogil:
     return True
 
 
-cdef int launch(Work work, void* call, Demand demand) except -1:
+cdef int launch_or(Work work, void* call, Demand demand, char* reserve) except -1:
     cdef char nearby[STACK_SCRATCH + LINE]
     cdef char* borrowed = NULL
     cdef Team team
@@ -245,9 +245,9 @@ cdef int launch(Work work, void* call, Demand demand) except -1:
         borrowed = borrow(team.seats * team.stride)
         if not borrowed and team.seats > 1:
             team.seats, borrowed = 1, borrow(team.stride)
-        if not borrowed:
+        if not borrowed and not reserve:
             raise MemoryError(f"no memory for {team.stride} bytes of scratch")
-        team.scratch = borrowed
+        team.scratch = borrowed if borrowed else reserve
     if team.seats == 1 and demand.traffic < KEEP_GIL_BYTES:
         _do_part(work, call, 0, 1, team.scratch)  # too small to stream, so it needs no fence
     else:

@@ -4,7 +4,6 @@ import sys
 
 import fuzz
 import numpy as np
-import pytest
 
 
 def test_spoiled_calls_are_refused_if_invalid_and_right_if_valid():
@@ -14,21 +13,14 @@ def test_spoiled_calls_are_refused_if_invalid_and_right_if_valid():
     assert tally["refused"] > 10_000 and tally["checked"] > 3000 and tally["too large"] < 300
 
 
-def known_fault(reason):
-    return pytest.mark.xfail(strict=True, raises=AssertionError, reason=reason)
-
-
-@known_fault("real terms are narrowed to complex64 before they are added")
 def test_a_complex64_sum_of_float64_terms_is_added_in_float64():
     terms = [np.array([1 + 2**-30]), np.array([-1.0])]
     assert fuzz.try_call("add_n", [terms], {"dtype": "c8"}) == "checked"
 
 
-@known_fault("a fill that is no scalar is refused in every mode")
 def test_pad_spatial_ignores_the_fill_in_other_modes():
     assert fuzz.try_call("pad_spatial", [np.ones((1, 1, 3)), [1, 1], "edge", []], {}) == "checked"
 
 
-@known_fault("two rows of one width are taken as a pair, whatever the number of axes")
 def test_a_width_for_each_of_two_axes_does_not_fit_three():
     assert fuzz.try_call("pad", [np.ones((2, 2, 2)), [[1], [2]]], {}) == "refused"

@@ -46,6 +46,7 @@ def test_stitcher_matches_reference(instruction_set, threads, seed):
 def test_border_sums_have_the_same_bits_everywhere(name, instruction_set, threads, seed):
     draw = random.Random(seed)
     (first, *args), options = calls.DRAWS[name](draw)
+    options.pop("dtype", None)
     x = awkward.values(draw, first.shape, np.dtype("f4"), "real")
     result = getattr(fo, name)(awkward.view(draw, x), *args, **options)
     with modes.instruction_set("baseline"), fo.num_threads(1):

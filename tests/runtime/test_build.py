@@ -5,7 +5,7 @@ import modes
 import pytest
 
 import fastops as fo
-from fastops._kernels import table
+from fastops._simd import table
 
 CONFIG = "import fastops; fastops.show_config()"
 

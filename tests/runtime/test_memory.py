@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import fastops as fo
-from fastops._core import caching
+from fastops._engine import cache
 from fastops._runtime import memory
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -95,9 +95,9 @@ def test_freeing_from_other_threads():
 
 
 def test_plan_caches_are_bounded():
-    for length in range(1, 600):
+    for length in range(1, 20_000):
         calls.assert_same(fo.pad(np.ones(length), 0), np.ones(length))
-    assert max(cache.cache_info().currsize for cache in caching.caches) == 256
+    assert 4 << 20 < cache.usage()[1] <= 16 << 20
 
 
 @linux
@@ -139,14 +139,15 @@ LAUNCH = """
         address = c.PYFUNCTYPE(c.c_void_p, c.py_object, c.c_char_p)(
             ("PyCapsule_GetPointer", c.pythonapi)
         )
-        capsule = team.__pyx_capi__["launch"]
-        launch = c.PYFUNCTYPE(c.c_int, Work, c.c_void_p, Demand)(address(capsule, name(capsule)))
+        capsule = team.__pyx_capi__["launch_or"]
+        Launch = c.PYFUNCTYPE(c.c_int, Work, c.c_void_p, Demand, c.c_void_p)
+        launch = Launch(address(capsule, name(capsule)))
         def scratches(size, units=1):
             seen = []
             def work(call, part, parts, scratch):
                 c.memset(scratch, 1, size)
                 seen.append(scratch)
-            launch(Work(work), None, Demand(2 << 20, size, units, False))
+            launch(Work(work), None, Demand(2 << 20, size, units, False), None)
             return seen
 """
 

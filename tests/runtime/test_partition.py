@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import fastops as fo
-from fastops._core.canvas import Layers
+from fastops._plan.canvas import Layers
 from fastops._runtime import team
 
 pytestmark = pytest.mark.skipif(not team.openmp_version, reason="serial build")

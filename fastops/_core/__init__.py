@@ -1,1 +1,0 @@
-"""What the operators share: layouts, intake, `out=`, dtypes and loop nests."""

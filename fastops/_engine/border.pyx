@@ -1,0 +1,165 @@
+"""Reads a box from an array that the border rule extends.
+
+Each axis of the box falls into a few runs: before, inside and after. Every combination of
+runs is a plain strided copy or a fill, so no element is tested and each is written once.
+Where the padded part of the box is a small cell that repeats, a shuffle table makes it instead.
+"""
+
+from libc.string cimport memcpy
+
+from fastops._engine.loops cimport merge_loops
+from fastops._engine.mover cimport move_loops
+from fastops._engine.shuffle cimport FILLED, TABLE_BYTES, plan_shuffle
+from fastops._runtime.sizes cimport LINE
+
+BORDER_MODES = {
+    "constant": CONSTANT, "edge": EDGE, "reflect": REFLECT, "symmetric": SYMMETRIC,
+    "wrap": PERIODIC, "replicate": EDGE, "circular": PERIODIC,
+}
+
+cdef enum:
+    SHORT_ROW = 512  # bytes up to which a table beats separate passes over the borders
+
+cdef double REGIONS_COST = 0.25  # cycles a byte of those passes on small planes
+
+ctypedef struct Reading:
+    const Box* box
+    Hints hints
+    Loop runs[MAX_LOOPS]  # the run that is chosen on each axis
+    Loop loops[MAX_LOOPS]  # of one region's copy
+
+
+cdef Shuffle plan_cell(const Box* box, int axes, Loop repeat):
+    """Build a table for the first axes of a box, if they are small and dense in the target."""
+    cdef idx item = box.item, items = 1, at, k
+    cdef BoxAxis axis
+    cdef Run run
+    cdef int number
+    if item > 16 or item & (item - 1):
+        return None
+    for number in range(axes):
+        axis = box.axes[number]
+        if axis.target_stride != items * item or axis.extent > TABLE_BYTES // (items * item):
+            return None
+        items *= axis.extent
+    cdef bytearray storage = bytearray(items * sizeof(idx))
+    cdef idx* cell = <idx*><char*>storage
+    cell[0], items = 0, 1
+    for number in range(axes):
+        axis = box.axes[number]
+        for at in range(axis.extent - 1, -1, -1):
+            run = border_run(axis.origin + at, 1, axis.length, box.mode)
+            for k in range(items):
+                if cell[k] == FILLED or not 0 <= run.index < axis.length:
+                    cell[at * items + k] = FILLED
+                else:
+                    cell[at * items + k] = cell[k] + run.index * axis.source_stride
+        items *= axis.extent
+    return plan_shuffle(cell, items, item, repeat, REGIONS_COST)
+
+
+cdef Shuffle plan_rows(const Box* box, int most_axes, int* axes):
+    """Build a table for short padded rows, and say in `axes` how many of the first it covers."""
+    cdef idx size = box.item
+    cdef Shuffle table = None
+    cdef bint padded = False
+    cdef int k
+    for k in range(min(most_axes, box.ndim - 1)):
+        size *= box.axes[k].extent
+        padded |= box.axes[k].origin != 0 or box.axes[k].extent != box.axes[k].length
+        if size > SHORT_ROW:
+            break
+        if padded:
+            table = plan_cell(box, k + 1, Loop(1, 0, 0))
+        if table is not None:
+            axes[0] = k + 1
+            break
+    return table
+
+
+cdef void _shuffle_cells(Reading* job, char* dst, const char* src) noexcept nogil:
+    cdef const Box* box = job.box
+    cdef char fill[LINE]
+    cdef idx filled = box.item
+    memcpy(fill, box.fill, filled)
+    while filled < LINE:
+        memcpy(fill + filled, fill, filled)
+        filled *= 2
+    cdef int ndim = merge_loops(job.loops, job.runs + box.cell_axes, box.ndim - box.cell_axes)
+    job.hints.stream &= (<Shuffle>box.cell).whole_vectors and ndim == 1 and <idx>dst % LINE == 0
+    (<Shuffle>box.cell).run(dst, src, job.loops, ndim, fill, &job.hints)
+
+
+cdef void _copy_region(
+    Reading* job, int axis, char* dst, const char* src, bint one_item
+) noexcept nogil:
+    """Copy over the chosen runs from `axis` outwards, and the whole of the axes inside it.
+
+    The source is `one_item`, or else the target itself, further back.
+    """
+    cdef const BoxAxis* axes = &job.box.axes[0]
+    cdef int k
+    for k in range(job.box.ndim):
+        job.loops[k] = Loop(
+            axes[k].extent if k < axis else job.runs[k].count,
+            0 if one_item else axes[k].target_stride, axes[k].target_stride,
+        )
+    move_loops(dst, src, job.box.item, job.loops, job.box.ndim, Hints(False, 0, 0))
+
+
+cdef void _read_span(
+    Reading* job, int k, char* dst, const char* src, idx begin, idx end
+) noexcept nogil:
+    """Read from `begin` to `end` of the box along axis `k`: all inside, or all on one side."""
+    cdef const BoxAxis* axis = job.box.axes + k
+    cdef idx stride = axis.target_stride, at = begin, period = period_of(axis.length, job.box.mode)
+    cdef Run run
+    while at < end:
+        if period and at - begin >= period and (at - begin) % period == 0:
+            # Many times round a short axis: double what is written already.
+            job.runs[k].count = min(at - begin, end - at)
+            _copy_region(job, k, dst + at * stride, dst + begin * stride, False)
+            at += job.runs[k].count
+            continue
+        run = border_run(
+            axis.origin + at, min(end, begin + period) - at if period else end - at, axis.length,
+            job.box.mode,
+        )
+        job.runs[k] = Loop(run.count, run.step * axis.source_stride, stride)
+        if 0 <= run.index < axis.length:
+            _read(job, k - 1, dst + at * stride, src + run.index * axis.source_stride)
+        else:
+            _copy_region(job, k, dst + at * stride, job.box.fill, True)
+        at += run.count
+
+
+cdef void _read(Reading* job, int k, char* dst, const char* src) noexcept nogil:
+    """Read the axes from `k` inwards, over the runs that are chosen on those outside."""
+    cdef const Box* box = job.box
+    cdef const BoxAxis* axis = box.axes + k
+    cdef idx first, last
+    while k >= box.cell_axes and 0 <= axis.origin <= axis.length - axis.extent:
+        job.runs[k] = Loop(axis.extent, axis.source_stride, axis.target_stride)
+        src += axis.origin * axis.source_stride
+        k, axis = k - 1, axis - 1
+    if k < 0:
+        move_loops(dst, src, box.item, job.runs, box.ndim, job.hints)
+        job.hints = Hints(False, 0, 0)  # They are for the inside, which comes first.
+    elif k < box.cell_axes:
+        _shuffle_cells(job, dst, src)
+    else:
+        first = min(max(-axis.origin, 0), axis.extent)
+        last = max(min(axis.length - axis.origin, axis.extent), first)
+        _read_span(job, k, dst, src, first, last)
+        _read_span(job, k, dst, src, 0, first)
+        _read_span(job, k, dst, src, last, axis.extent)
+
+
+cdef void read_box(char* dst, const char* src, const Box* box, Hints hints) noexcept nogil:
+    cdef Reading job
+    job.box, job.hints = box, hints
+    _read(&job, box.ndim - 1, dst, src)
+
+
+def period(idx length, int mode):
+    return period_of(length, mode)

@@ -1,0 +1,6 @@
+from typing import final
+
+from fastops._engine.bordered import BorderReader
+
+@final
+class BoxReader(BorderReader): ...

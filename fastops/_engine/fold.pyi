@@ -1,0 +1,16 @@
+from collections.abc import Sequence
+from typing import Any, final
+
+from fastops._engine.convert import Converter
+from fastops._engine.stages import Reader
+
+@final
+class FoldReader(Reader):
+    def __init__(
+        self,
+        axes: Sequence[tuple[Any, ...]],
+        mode: int,
+        term_type: int,
+        window_item: int,
+        converter: Converter | None,
+    ) -> None: ...

@@ -1,0 +1,53 @@
+"""The geometry of one axis of a fold, in coordinates of the padded array."""
+
+from fastops._runtime.sizes cimport ceil_div, idx
+from fastops._runtime.team cimport Span
+
+# How far an array that is shaped like the windows moves, for each position and kernel offset.
+ctypedef struct WindowStrides:
+    idx position
+    idx kernel
+
+ctypedef struct Axis:
+    idx length
+    idx before
+    idx padded
+    idx positions
+    idx kernel
+    idx stride
+    idx dilation
+    WindowStrides windows[2]  # in place, and staged
+    WindowStrides scale
+    int loop  # of the grid; -1 for an axis of length 1
+    idx extent  # of the largest block
+    idx staged  # positions in the stage
+    idx scratch_stride  # of sums that are kept in phases, and of the same once interleaved
+    bint by_position
+    bint sparse  # most padded coordinates are in no window
+
+
+cdef inline Span steps_within(idx begin, idx end, idx step, idx count) noexcept nogil:
+    """Find the i in [0, count) for which begin <= i * step < end."""
+    if step != 1:
+        begin, end = ceil_div(begin, step), ceil_div(end, step)
+    return Span(max(begin, 0), min(end, count))
+
+
+cdef inline Span touching(const Axis* axis, idx begin, idx end) noexcept nogil:
+    """Find the positions whose windows reach into the padded coordinates [begin, end)."""
+    return steps_within(begin - (axis.kernel - 1) * axis.dilation, end, axis.stride, axis.positions)
+
+
+cdef inline idx next_covered(const Axis* axis, idx at) noexcept nogil:
+    """Find the first padded coordinate from `at` on that some window holds."""
+    cdef idx few = axis.kernel, few_step = axis.dilation, many = axis.positions, step = axis.stride
+    cdef idx found = axis.padded, i, j
+    if few > many:
+        few, few_step, many, step = many, step, few, few_step
+    for i in range(max(0, ceil_div(at - (many - 1) * step, few_step)), few):
+        j = max(0, ceil_div(at - i * few_step, step))
+        if j < many:
+            found = min(found, i * few_step + j * step)
+        if found == at or not j:
+            break
+    return found

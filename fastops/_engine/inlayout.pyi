@@ -1,0 +1,16 @@
+from typing import Any
+
+from numpy.typing import NDArray
+from typing_extensions import disjoint_base
+
+@disjoint_base
+class InLayout:
+    @property
+    def _data(self) -> NDArray[Any]: ...
+    @property
+    def _layout(self) -> Any: ...
+    @property
+    def _tag(self) -> str: ...
+    @property
+    def _shape(self) -> tuple[int, ...]: ...
+    def _hold(self, data: NDArray[Any], layout: Any, tag: str, shape: tuple[int, ...]) -> None: ...

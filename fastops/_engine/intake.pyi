@@ -1,0 +1,26 @@
+from typing import Any, final
+
+from numpy.typing import NDArray
+
+from fastops._engine.stages import Check
+
+INDEX_MODES: dict[str, int]
+
+@final
+class Indices:
+    def __init__(self, scalar_type: int, mode: int, table: int, axis: int) -> None: ...
+
+@final
+class IndexCheck(Check):
+    def __init__(self, indices: Indices, needs_rows: bool) -> None: ...
+
+@final
+class OffsetCheck(Check): ...
+
+@final
+class OriginCheck(Check):
+    def __init__(self, lows: tuple[int, ...], highs: tuple[int, ...]) -> None: ...
+
+def last_duplicates(
+    indices: NDArray[Any], intake: Indices, length: int, batches: int
+) -> NDArray[Any] | None: ...

@@ -1,0 +1,47 @@
+cimport cython
+cimport numpy as cnp
+
+from fastops._engine.blocks cimport EXTRA, Call
+from fastops._engine.intake cimport Indices
+from fastops._engine.piece cimport Piece
+from fastops._engine.signature cimport Signature
+from fastops._runtime.sizes cimport idx
+
+# An axis of an operand has the length, and lends its stride to the loop, of this number.
+ctypedef struct Link:
+    int operand
+    int axis
+    int length
+
+
+@cython.final
+cdef class Plan:
+    cdef tuple checks
+    cdef tuple launches  # each a tuple of pieces
+    cdef Indices indices
+    cdef object refuse
+    cdef list constants
+    cdef char* constant_data[EXTRA]
+    cdef int single_numbers  # a bit for each operand that is a float, to be taken as float32
+
+    cdef bint allocates
+    cdef cnp.dtype dtype
+    cdef bint fortran
+    cdef int ndim
+    cdef idx* shape
+    cdef tuple wrapping
+    cdef object finish
+
+    cdef bint free
+    cdef int length_count
+    cdef idx* fixed_lengths
+    cdef int link_count
+    cdef Link* links
+    cdef list latest  # its one entry, which threads can swap safely, is the piece last fitted
+
+    cdef readonly idx nbytes
+
+    cdef bint bind(self, const Signature* signature, idx* lengths) noexcept
+    cdef Piece _fit_free_piece(self, const Signature* signature, const idx* lengths)
+    cdef int _launch_all(self, const Signature* signature, const idx* lengths, Call* call) except -1
+    cdef object run(self, Signature* signature, const idx* lengths, void** arguments, int count)

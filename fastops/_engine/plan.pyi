@@ -1,0 +1,30 @@
+from collections.abc import Callable, Sequence
+from typing import Any, final
+
+from numpy.typing import NDArray
+
+from fastops._engine.intake import Indices
+from fastops._engine.piece import Piece
+from fastops._engine.stages import Check
+
+@final
+class Plan:
+    @property
+    def nbytes(self) -> int: ...
+    def __init__(
+        self,
+        launches: Sequence[list[Piece]],
+        result: tuple[Any, ...] | None = None,
+        wrapping: tuple[Any, ...] | None = None,
+        finish: Callable[[Any, Any], Any] | None = None,
+        *,
+        checks: Sequence[Check] = (),
+        constants: dict[int, NDArray[Any]] | None = None,
+        single_numbers: Sequence[int] = (),
+        indices: Indices | None = None,
+        refuse: Callable[..., Any] | None = None,
+        axes: dict[int, tuple[int | None, ...]] | None = None,
+        fixed: dict[int, int] | None = None,
+    ) -> None: ...
+
+def strides_of_new(shape: tuple[int, ...], item: int, fortran: bool) -> tuple[int, ...]: ...

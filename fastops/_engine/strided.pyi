@@ -1,0 +1,11 @@
+from typing import final
+
+from fastops._engine.stages import Reader
+
+__pyx_capi__: dict[str, object]
+
+@final
+class BlockMover: ...
+
+@final
+class Zeros(Reader): ...

@@ -1,1 +1,0 @@
-"""Cython engines that walk blocks of work, and the leaves that they call."""

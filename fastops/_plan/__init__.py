@@ -1,0 +1,1 @@
+"""What the planners share, in pure Python: arguments, dtypes, layouts, loops and borders."""

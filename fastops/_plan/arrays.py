@@ -1,0 +1,132 @@
+"""Takes arrays in, and tells how they lie in memory."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastops._engine.inlayout import InLayout
+
+if TYPE_CHECKING:
+    from fastops._plan.layout import Arrangement
+    from fastops._plan.typing import Array, Shape
+
+_OVERLAP_EFFORT = 10_000  # candidate solutions; about 0.1 ms, after which overlap is assumed
+
+
+def _refuse_strangers(x: Any, array: Array, name: str) -> None:
+    """NumPy wraps what it cannot read, such as a sparse matrix, in an array of objects."""
+    if not array.size or (array.ndim and not isinstance(x, list | tuple)):
+        return
+    item = array.flat[0]
+    if item is x or (hasattr(item, "shape") and not isinstance(item, np.generic)):
+        advice = "; call its toarray() first" if hasattr(item, "toarray") else ""
+        raise TypeError(
+            f"{name} {'is' if item is x else 'holds'} an object of type {type(item).__name__}, "
+            f"which NumPy cannot read as an array of numbers{advice}"
+        )
+
+
+def as_array(x: Any, name: str) -> Array:
+    array: Array = x
+    if type(x) is not np.ndarray:
+        masked = sys.modules.get("numpy.ma")  # None means that nobody can have made one
+        array = np.asarray(x)
+        parts = x if array.ndim > 1 and isinstance(x, list | tuple) else (x,)
+        if masked and any(isinstance(part, masked.MaskedArray) for part in parts):
+            raise TypeError(f"{name} is a masked array, and its mask would be lost")
+    if not array.itemsize and array.dtype.kind in "SU":  # NumPy cannot allocate such a result.
+        return np.broadcast_to(np.zeros((), array.dtype.kind), array.shape)
+    if array.dtype.hasobject:
+        _refuse_strangers(x, array, name)
+        raise TypeError(
+            f"{name} has dtype {array.dtype}, but object and StringDType arrays hold references, "
+            "which cannot be moved as bytes"
+        )
+    return array
+
+
+def as_operand(x: Any, name: str) -> Array | InLayout:
+    if type(x) is np.ndarray and x.dtype.kind in "biufc":
+        return x
+    return x if isinstance(x, InLayout) else as_array(x, name)
+
+
+def as_target(out: Any, name: str) -> Array | InLayout:
+    """Return a view of something that is to be written in place."""
+    if isinstance(out, InLayout):
+        return out
+    array = as_array(out, name)
+    if not isinstance(out, np.ndarray) and (
+        isinstance(out, list | tuple | np.generic)
+        or (array.size and not np.may_share_memory(array, np.asarray(out)))
+    ):
+        raise TypeError(f"{name} is a {type(out).__name__}, which cannot be written in place")
+    return array
+
+
+def unpack(x: Array | InLayout, name: str) -> tuple[Array, Arrangement | None, Shape]:
+    """Return the data, arrangement and logical shape of a plain or blocked array."""
+    if not isinstance(x, InLayout):
+        return x, None, x.shape
+    arrangement = x._layout._arrangement
+    physical = arrangement.physical_shape(x._shape)
+    if x._data.shape != physical:
+        raise ValueError(f"{name}.data was changed to shape {x._data.shape} from {physical}")
+    return x._data, arrangement, x._shape
+
+
+def overlaps(a: Array, b: Array) -> bool:
+    try:
+        return np.shares_memory(a, b, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def same_place(a: Array, b: Array) -> bool:
+    """Tell whether two arrays have each element at the same address."""
+    return (
+        a.shape == b.shape
+        and a.itemsize == b.itemsize
+        and a.__array_interface__["data"][0] == b.__array_interface__["data"][0]
+        and all([n == 1 or s == t for n, s, t in zip(a.shape, a.strides, b.strides)])
+    )
+
+
+def _overlaps_itself(array: Array) -> bool:
+    span = array.itemsize
+    for stride, length in sorted(zip(map(abs, array.strides), array.shape)):
+        if length > 1 and stride < span:
+            break
+        span += (length - 1) * stride
+    else:  # Each axis steps over all the shorter ones.
+        return False
+    # Two elements that coincide can be shifted until one starts the first axis they differ on.
+    for _ in range(array.ndim):
+        if overlaps(array[:1], array[1:]):
+            return True
+        array = array[0, ...]
+    return False
+
+
+def check_writable(array: Array, name: str) -> None:
+    flags = array.flags
+    if not flags.writeable:
+        raise ValueError(f"{name} is read-only")
+    if not flags.c_contiguous and array.nbytes and _overlaps_itself(array):
+        raise ValueError(f"{name} overlaps itself: shape {array.shape}, strides {array.strides}")
+
+
+def mark_written(target: Any) -> None:
+    """If the memory is a torch tensor's, raise its version, as torch's in-place calls do.
+
+    That is how a backward pass notices that a tensor it saved has changed. A NumPy view of a
+    tensor has, at the end of its chain of bases, a tensor that shares the version.
+    """
+    while isinstance(target, np.ndarray):
+        target = target.base
+    torch = target is not None and sys.modules.get("torch")
+    if torch and isinstance(target, torch.Tensor) and not target.is_inference():
+        target.detach().unsqueeze(0)[:0].zero_()  # an in-place call on no elements

@@ -1,0 +1,1 @@
+"""The leaves: innermost loops, compiled once for each instruction set."""

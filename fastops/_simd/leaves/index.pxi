@@ -1,0 +1,106 @@
+# Leaves that check, normalise and filter indices.
+
+cdef enum:
+    CHECK = -1  # a mode beside RAISE, WRAP_AROUND and CLIP: only survey
+
+
+cdef inline idx _signed(Integer index) noexcept nogil:
+    """Widen an index; a uint64 too large for that stays too large for any axis."""
+    if Integer is u64:
+        index = min(index, <u64>(~0ULL >> 1))
+    return <idx>index
+
+
+cdef int _survey(const Integer* indices, idx count, idx length) noexcept nogil:
+    cdef Integer least = indices[0], most = indices[0], descends = 0
+    cdef idx i
+    for i in range(1, count):
+        least = min(least, indices[i])
+        most = max(most, indices[i])
+        descends |= indices[i] < indices[i - 1]
+    return (
+        NEGATIVE * (_signed(least) < 0)
+        + OUTSIDE * (_signed(least) < -length or _signed(most) >= length)
+        + DESCENDS * descends
+    )
+
+
+cdef bint _resolve(
+    idx* rows, const Integer* indices, idx count, idx length, int mode
+) noexcept nogil:
+    cdef idx i, row, shift = 0 if mode == CLIP else length
+    cdef size_t worst = 0
+    for i in range(count):
+        row = _signed(indices[i])
+        row += shift if row < 0 else 0
+        worst = max(worst, <size_t>row)
+        rows[i] = min(max(row, 0), length - 1)
+    if worst < <size_t>length or mode == RAISE or mode == CLIP:
+        return worst < <size_t>length or mode == CLIP
+    for i in range(count):
+        if Integer is u64:
+            row = <idx>(indices[i] % <u64>length)
+        else:
+            row = <idx>indices[i] % length
+        rows[i] = row + length if row < 0 else row
+    return True
+
+
+cdef inline int _scan(
+    idx* rows, const Integer* indices, idx count, idx length, int mode
+) noexcept nogil:
+    if mode == CHECK:
+        return _survey(indices, count, length)
+    return _resolve(rows, indices, count, length, mode)
+
+
+cdef int _by_index_type(
+    idx* rows, const char* indices, int scalar_type, idx count, idx length, int mode
+) noexcept nogil:
+    if scalar_type == I8:
+        return _scan(rows, <const i8*>indices, count, length, mode)
+    if scalar_type == U8:
+        return _scan(rows, <const u8*>indices, count, length, mode)
+    if scalar_type == I16:
+        return _scan(rows, <const i16*>indices, count, length, mode)
+    if scalar_type == U16:
+        return _scan(rows, <const u16*>indices, count, length, mode)
+    if scalar_type == I32:
+        return _scan(rows, <const i32*>indices, count, length, mode)
+    if scalar_type == U32:
+        return _scan(rows, <const u32*>indices, count, length, mode)
+    if scalar_type == I64:
+        return _scan(rows, <const i64*>indices, count, length, mode)
+    return _scan(rows, <const u64*>indices, count, length, mode)
+
+
+cdef int survey(const char* indices, int scalar_type, idx count, idx length) noexcept nogil:
+    """Tell what is to be found among one or more indices."""
+    return _by_index_type(NULL, indices, scalar_type, count, length, CHECK)
+
+
+cdef bint resolve(
+    idx* rows, const char* indices, int scalar_type, idx count, idx length, int mode
+) noexcept nogil:
+    """Turn indices into rows in [0, length), even bad ones; tell whether all were good."""
+    return _by_index_type(rows, indices, scalar_type, count, length, mode)
+
+
+cdef idx select(idx* rows, idx* positions, idx count, Owner owner) noexcept nogil:
+    """Keep the rows that are `owner`'s, note where each stood, and return how many."""
+    cdef idx marks[STAGE]
+    cdef idx numbers[STAGE]
+    cdef idx first = 0, kept = 0, i, at
+    while WIDTH == 64 and first + STAGE <= count:
+        for i in range(STAGE):
+            marks[i], numbers[i] = owns(owner, rows[first + i]), first + i
+        for i in range(STAGE * 8 // WIDTH):
+            at = i * (WIDTH // 8)
+            compress(<char*>(positions + kept), <char*>(numbers + at), <char*>(marks + at))
+            kept += compress(<char*>(rows + kept), <char*>(rows + first + at), <char*>(marks + at))
+        first += STAGE
+    for i in range(first, count):
+        at = rows[i]
+        rows[kept], positions[kept] = at, i
+        kept += owns(owner, at)
+    return kept

@@ -1,0 +1,149 @@
+"""The leaves: the innermost loops, compiled once per instruction set.
+
+Engines walk over blocks of work and reach a leaf through `Leaves`, so only the leaves know
+the vector width. Strides and offsets are in bytes.
+"""
+
+from fastops._simd.vector cimport idx
+
+cdef enum:
+    MAX_LOOPS = 68  # NumPy allows 64 axes; complex numbers and single bytes each add a loop
+
+ctypedef struct Loop:
+    idx count
+    idx src
+    idx dst
+
+ctypedef struct Hints:
+    bint stream  # write past the cache; the caller has checked the alignment
+    idx src_ahead  # distance to the next block's source, to prefetch; 0 for none
+    idx dst_ahead  # the same for its target
+
+cdef enum:  # which tile a transposition uses
+    LONG_SOURCES  # source rows hold a vector; target rows do too, or are adjacent
+    PACKED_SOURCES  # source rows are shorter but adjacent; target rows hold a vector
+    ANY_SOURCES
+
+# A transposition: source row r, item c goes to target row c, item r.
+ctypedef struct Tile:
+    idx item
+    int form
+    int lanes  # 16-byte lanes that a tile takes from each short row
+    idx rows
+    idx columns
+    const idx* src_rows  # where each source row starts
+    const idx* dst_rows  # where each target row starts
+
+# One byte permutation of a shuffle table. A target vector is built by one or more steps.
+ctypedef struct Step:
+    idx window[2]  # where the source bytes are; the second serves AVX2's upper lane
+    idx target  # where to store the vector; -1 if more steps follow
+
+ctypedef struct Program:
+    idx count
+    const Step* steps
+    const char* controls  # for each target vector: a mask of its fill, then one per step
+
+# Rows chosen by int32 or int64 indices, for each of `outer.count` tables.
+ctypedef struct Lookup:
+    const char* indices
+    idx index_size
+    idx index_step  # from one table's indices to the next's; 0 if they share them
+    idx count
+    idx available  # indices that may be read ahead, from the first on
+    idx length  # rows in the table; a leaf stops at the first index outside it
+    idx table_stride
+    idx list_stride  # of the other array, which has one row per index
+    const idx* positions  # scatter only: each index's row in that array; NULL for 0, 1, ...
+    idx row_bytes
+    Loop outer
+    idx ahead  # prefetch the row this many indices ahead; 0 for none
+    idx sweep  # prefetch the next table, this many bytes per index; 0 for none
+    bint stream
+
+# One thread's rows of a table. Stripes of 2**shift rows are hashed, so that sorted and skewed
+# indices spread evenly too, and the thread owns one range of hashes.
+ctypedef struct Owner:
+    int shift
+    unsigned int first
+    unsigned int count
+
+# start + scales[0] * sources[0] + ..., over `items` items.
+ctypedef struct Sum:
+    int scalar_type
+    idx items
+    const char** sources
+    idx count
+    const char* scales  # in the sum's type; NULL for none
+    const char* partial  # the sum so far, in the sum's type; NULL to begin at zero
+    bint negative_zero  # begin at -0.0, which changes no addend
+    bint unfinished  # store the sum's type, not `scalar_type`
+    bint stream
+    idx ahead  # prefetch `sources[i + ahead]`; 0 for none
+
+# x * scale + shift, each factor either one value or one per item. In float32, the leaf can
+# itself read uint8 and write 16-bit floats.
+ctypedef struct Affine:
+    int scalar_type
+    int reads
+    int writes
+    const char* scale
+    const char* shift
+    bint scale_varies
+    bint shift_varies
+    idx ahead  # bytes of x to prefetch; 0 for none
+
+cdef enum:  # how a cast treats values that its target cannot hold
+    NEAREST  # round to nearest even, and saturate
+    ODD  # round to odd, so that a later, coarser rounding is the only one that counts
+    WRAP  # keep the low bits of an integer
+
+# Runs three loops over items, which the integer describes: by width to move, by type to add.
+ctypedef void (*StridedLeaf)(char*, const char*, idx, const Loop*, const Hints*) noexcept nogil
+
+ctypedef void (*ShuffleLeaf)(
+    char*, const char*, const Program*, const Loop*, const char*, const Hints*
+) noexcept nogil
+
+ctypedef struct Leaves:
+    idx width
+    idx window  # bytes that one step of a shuffle can reach; 0 if there are no shuffles
+    int picked  # added to a control byte that picks
+    StridedLeaf move
+    void (*transpose)(char*, const char*, const Tile*, const Loop*, const Hints*) noexcept nogil
+    ShuffleLeaf shuffle
+    void (*cast)(char*, int, const char*, int, idx, int) noexcept nogil
+    void (*swap_bytes)(char*, const char*, idx, int) noexcept nogil
+    void (*affine)(char*, const char*, idx, const Affine*, bint) noexcept nogil
+    void (*sum)(char*, const Sum*) noexcept nogil
+    StridedLeaf accumulate
+    void (*weigh)(char*, const char*, char*, int, idx, const Loop*, const Hints*) noexcept nogil
+    void (*repeat)(char*, const char*, int, idx, idx) noexcept nogil
+    void (*blend)(
+        char*, const char*, char*, int, int, idx, const Loop*, const Hints*
+    ) noexcept nogil
+    int (*survey)(const char*, int, idx, idx) noexcept nogil
+    bint (*resolve)(idx*, const char*, int, idx, idx, int) noexcept nogil
+    idx (*select)(idx*, idx*, idx, Owner) noexcept nogil
+    idx (*take)(char*, const char*, const Lookup*) noexcept nogil
+    idx (*put)(char*, const char*, const Lookup*) noexcept nogil
+    idx (*scatter)(char*, const char*, int, const Lookup*) noexcept nogil
+
+cdef enum:  # what an index outside its axis means
+    RAISE
+    WRAP_AROUND
+    CLIP
+
+cdef enum:  # what a survey of indices may find
+    NEGATIVE = 1
+    OUTSIDE = 2  # of [-length, length)
+    DESCENDS = 4
+
+cdef Leaves leaves
+cdef idx stream_bytes  # calls that touch more than this write past the cache
+cdef idx prefetch_bytes  # and those that touch more than this prefetch
+cdef idx l2_bytes  # as do random reads from more than this
+
+
+cdef inline bint owns(Owner owner, idx row) noexcept nogil:
+    return <unsigned int>(row >> owner.shift) * 2654435769U - owner.first < owner.count
