@@ -120,7 +120,7 @@ def extension(source: Path) -> Extension:
         include_dirs=["fastops/_simd", "fastops/_runtime", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_22_API_VERSION"),
                        ("NPY_TARGET_VERSION", "NPY_1_22_API_VERSION")],
-        depends=["fastops/_simd/vector.h", "fastops/_runtime/system.h"],
+        depends=[header.as_posix() for header in sorted(Path("fastops").rglob("*.h"))],
     )  # fmt: skip
 
 

@@ -12,6 +12,7 @@ cdef enum:
     FILL
     INDICES
     OFFSETS
+    POSITIONS  # a second result, of int64, which a reader writes beside its block
     EXTRA
 
 cdef enum:

@@ -195,7 +195,9 @@ cdef class Operator:
             result = action(*as_tuple(arguments, self.count))
         if target and _is_borrowed(<cnp.ndarray>target):
             self.on_write(<object>target)
-        return result if given[0] == <void*>None else <object>given[0]
+        if given[0] == <void*>None:
+            return result
+        return (<object>given[0], result[1]) if type(result) is tuple else <object>given[0]
 
 
 cdef object _enter(Operator made, void** given, idx count):
@@ -219,7 +221,8 @@ def make_operator(planner, parameters):
     """Return a function that takes what `planner` takes; `parameters` are their names and `Role`s.
 
     If the first role has `on_write`, that argument is an `out`. The function then runs the plan,
-    and returns `out`, or the new result if that is None. Otherwise it returns what `planner` did.
+    and returns `out`, or the new result if that is None, with any positions beside it. Otherwise it
+    returns what `planner` did.
     """
     assert len(parameters) <= MOST_PARAMETERS
     cdef Operator made = Operator.__new__(Operator)

@@ -10,8 +10,8 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.string cimport memcpy
 
 from fastops._engine.blocks cimport (
-    EXTRA, INDICES, OFFSETS, SCALE, SHIFT, SOURCE, TARGET, footprint, largest_extent, product,
-    strides_of,
+    EXTRA, INDICES, OFFSETS, POSITIONS, SCALE, SHIFT, SOURCE, TARGET, footprint, largest_extent,
+    product, strides_of,
 )
 from fastops._engine.loops cimport merge_table, sort_by_stride
 from fastops._engine.stages cimport COMPUTE_BYTES, Fitting
@@ -22,7 +22,7 @@ from fastops._simd.vector cimport size_of
 
 TRACKS = {
     "target": TARGET, "source": SOURCE, "scale": SCALE, "shift": SHIFT, "fill": FILL,
-    "indices": INDICES, "offsets": OFFSETS, "extra": EXTRA,
+    "indices": INDICES, "offsets": OFFSETS, "positions": POSITIONS, "extra": EXTRA,
 }
 
 cdef enum:

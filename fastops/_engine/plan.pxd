@@ -27,6 +27,7 @@ cdef class Plan:
     cdef bint allocates
     cdef cnp.dtype dtype
     cdef bint fortran
+    cdef bint has_positions
     cdef int ndim
     cdef idx* shape
     cdef tuple wrapping

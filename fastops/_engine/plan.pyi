@@ -25,6 +25,7 @@ class Plan:
         refuse: Callable[..., Any] | None = None,
         axes: dict[int, tuple[int | None, ...]] | None = None,
         fixed: dict[int, int] | None = None,
+        positions: bool = False,
     ) -> None: ...
 
 def strides_of_new(shape: tuple[int, ...], item: int, fortran: bool) -> tuple[int, ...]: ...

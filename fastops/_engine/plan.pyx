@@ -10,7 +10,7 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.string cimport memcmp, memcpy, memset
 
-from fastops._engine.blocks cimport INDICES, OFFSETS, TARGET, strides_of
+from fastops._engine.blocks cimport INDICES, OFFSETS, POSITIONS, TARGET, strides_of
 from fastops._engine.driver cimport run_pieces
 from fastops._engine.signature cimport as_tuple, items_of
 from fastops._engine.stages cimport Check
@@ -20,13 +20,15 @@ from fastops._simd.table cimport MAX_LOOPS
 
 cnp.import_array()
 
+cdef cnp.dtype INT64 = cnp.PyArray_DescrFromType(cnp.NPY_INT64)
+
 
 @cython.final
 cdef class Plan:
     def __init__(
         self, launches, tuple result=None, tuple wrapping=None, finish=None, *, checks=(),
         dict constants=None, single_numbers=(), Indices indices=None, refuse=None, dict axes=None,
-        dict fixed=None,
+        dict fixed=None, bint positions=False,
     ):
         """Each of `launches` lists pieces that write different elements of the target.
 
@@ -39,12 +41,16 @@ cdef class Plan:
             the lengths that are not free.
         wrapping: the (class, layout, tag, shape) of a blocked result.
         finish: gets the result and the call's `out`, after the last launch.
+        positions: also allocate POSITIONS, in the target's shape and C order, and return both.
         """
         cdef list fitted = []
         cdef Piece piece
         cdef int operand, k
         self.checks, self.indices, self.refuse = tuple(checks), indices, refuse
         self.wrapping, self.finish, self.free = wrapping, finish, axes is not None
+        self.has_positions = positions
+        if positions and self.free:
+            axes = axes | {POSITIONS: axes[TARGET]}
         for pieces in launches:
             if not self.free or pieces is not launches[len(launches) - 1]:
                 pieces = [piece.planned() for piece in pieces]
@@ -160,7 +166,7 @@ cdef class Plan:
     cdef object run(self, Signature* signature, const idx* lengths, void** arguments, int count):
         """Run a call whose first argument is its `out`; return the result, if that is new."""
         cdef idx shape[MAX_LOOPS]
-        cdef cnp.ndarray result = None
+        cdef cnp.ndarray result = None, positions = None, target
         cdef InLayout blocked
         cdef Link link
         cdef Call call
@@ -175,6 +181,11 @@ cdef class Plan:
                     shape[link.axis] = lengths[link.length]
             result = allocate(self.ndim, <cnp.npy_intp*>shape, self.dtype, self.fortran)
             signature.arrays[TARGET], call.data[TARGET] = <void*>result, cnp.PyArray_BYTES(result)
+        if self.has_positions:
+            target = <cnp.ndarray>signature.arrays[TARGET]
+            positions = allocate(cnp.PyArray_NDIM(target), cnp.PyArray_DIMS(target), INT64, False)
+            signature.arrays[POSITIONS] = <void*>positions
+            call.data[POSITIONS] = cnp.PyArray_BYTES(positions)
         for k in range(EXTRA if self.constants is not None or self.single_numbers else 0):
             if self.constant_data[k]:
                 call.data[k] = self.constant_data[k]
@@ -195,7 +206,10 @@ cdef class Plan:
         if call.failed:
             self.refuse(*as_tuple(arguments, count))
         if self.finish is not None:
-            return self.finish(result, <object>arguments[0])
+            finished = self.finish(result, <object>arguments[0])
+            return (finished, positions) if self.has_positions else finished
+        if self.has_positions:
+            return result, positions
         if self.wrapping is None or result is None:
             return result
         blocked = InLayout.__new__(self.wrapping[0])

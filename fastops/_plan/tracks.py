@@ -17,6 +17,7 @@ FILL, INDICES, OFFSETS, EXTRA = (
     TRACKS["offsets"],
     TRACKS["extra"],
 )
+POSITIONS = TRACKS["positions"]
 
 Axes = tuple[int | None, ...]  # for each axis of an array, the loop that runs along it, if any
 
