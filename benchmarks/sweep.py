@@ -235,6 +235,42 @@ def pad(draw):
     return partial(fo.pad, *arguments), partial(np.pad, *arguments)
 
 
+def _members(draw, ragged):
+    """Draw a list of arrays that lie alike. `ragged(ndim)` says along which axes they differ."""
+    dtype, count = draw.choice(MOVED), draw.note(draw.choice([2, 3, 4, 9, 40]))
+    x = draw.array(draw.shape(dtype, count), dtype)
+    axes = draw.note(ragged(x.ndim))
+    lengths = [
+        [draw.randint((n + 1) // 2, n) if axis in axes else n for axis, n in enumerate(x.shape)]
+        for _ in range(count)
+    ]
+    return [x[tuple(map(slice, own))] for own in lengths], axes
+
+
+def concatenate(draw):
+    arrays, (axis,) = _members(draw, lambda ndim: [draw.randrange(ndim)])
+    return partial(fo.concatenate, arrays, axis), partial(np.concatenate, arrays, axis)
+
+
+def stack(draw):
+    arrays, _ = _members(draw, lambda _: [])
+    axis = draw.note(draw.randint(0, arrays[0].ndim))
+    return partial(fo.stack, arrays, axis), partial(np.stack, arrays, axis)
+
+
+def pad_stack(draw):
+    arrays, _ = _members(draw, lambda ndim: draw.sample(range(ndim), min(ndim, 2)))
+
+    def numpy():
+        shape = map(max, zip(*[x.shape for x in arrays]))
+        batch = np.zeros((len(arrays), *shape), arrays[0].dtype)
+        for x, slot in zip(arrays, batch):
+            slot[tuple(map(slice, x.shape))] = x
+        return batch
+
+    return partial(fo.pad_stack, arrays), numpy
+
+
 def pad_grad(draw):
     dtype = draw.choice(ADDED)
     shape = draw.shape(dtype, 2)
@@ -373,6 +409,9 @@ OPERATORS = [
     sliding_window_transpose,
     extract_patches,
     stitch,
+    concatenate,
+    stack,
+    pad_stack,
 ]
 
 

@@ -12,6 +12,7 @@ except ImportError as _error:
 
 from fastops._ops.embedding import gather_sum
 from fastops._ops.gather import batch_gather, gather
+from fastops._ops.join import concatenate, pad_stack, stack
 from fastops._ops.pad import pad, pad_grad, pad_spatial
 from fastops._ops.reorder import reorder, to_plain, transpose
 from fastops._ops.scatter import batch_gather_grad, gather_grad, scatter_add
@@ -32,6 +33,7 @@ __all__ = [
     "add_n",
     "batch_gather",
     "batch_gather_grad",
+    "concatenate",
     "extract_patches",
     "gather",
     "gather_grad",
@@ -41,6 +43,7 @@ __all__ = [
     "pad",
     "pad_grad",
     "pad_spatial",
+    "pad_stack",
     "reorder",
     "scatter_add",
     "set_cache_limit",
@@ -48,6 +51,7 @@ __all__ = [
     "show_config",
     "sliding_window",
     "sliding_window_transpose",
+    "stack",
     "tile_origins",
     "to_plain",
     "transpose",

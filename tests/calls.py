@@ -3,6 +3,7 @@
 import math
 
 import awkward
+import join_calls
 import numpy as np
 import reference
 
@@ -319,6 +320,7 @@ DRAWS = {
         tile_origins,
     )
 }  # fmt: skip
+DRAWS |= join_calls.DRAWS
 
 
 def assert_same(actual, expected, exact_nans=False):

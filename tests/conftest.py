@@ -1,8 +1,8 @@
 import hypothesis
 import modes
 import pytest
-from fastops._engine.border import BORDER_MODES
 
+from fastops._engine.border import BORDER_MODES
 from fastops._runtime import memory
 from fastops._simd import table
 

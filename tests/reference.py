@@ -471,3 +471,7 @@ def stitch(shape, dtype, patches, origins, *, axes=None, weights=None):
         means[at] = np.where(np.isfinite(value - mean), heavy + step, mixed)
         totals[at] += weight
     return convert(means.reshape(shape), np.dtype(dtype))
+
+
+# The joins have a file of their own, which builds on this one.
+from join_reference import concatenate, pad_stack, stack  # noqa: E402, F401

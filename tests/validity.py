@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import reference
+from join_validity import concatenate, pad_stack, stack  # noqa: F401  (for `judge`)
 from spellings import (
     LARGEST,
     Invalid,

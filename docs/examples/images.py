@@ -1,4 +1,4 @@
-"""A batch of images: normalise, pad, cut windows and fold them back, beside NumPy."""
+"""Images of mixed sizes: letterbox them, pad, cut windows and fold them back, beside NumPy."""
 
 import timeit
 
@@ -7,16 +7,31 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import fastops as fo
 
-images = np.random.default_rng(0).integers(0, 256, (16, 224, 224, 3), np.uint8)  # BGR pixels
+rng = np.random.default_rng(0)
+sizes = [(224, n) if n % 2 else (n, 224) for n in rng.integers(120, 224, 16)]
+images = [rng.integers(0, 256, (*size, 3), np.uint8) for size in sizes]  # BGR pixels
 scale = 1 / np.float32([58.4, 57.1, 57.4])[:, None, None]
 shift = -np.float32([123.7, 116.3, 103.5])[:, None, None] * scale
+grey = 114 * scale + shift  # a fill for each channel
 
 
-def normalise_with_numpy(x):
-    planes = x[..., ::-1].transpose(0, 3, 1, 2).astype(np.float32, order="C")
-    planes *= scale
-    planes += shift
-    return planes
+def letterbox(images):
+    planes = [image[..., ::-1].transpose(2, 0, 1) for image in images]  # RGB views
+    return fo.pad_stack(
+        planes, (3, 224, 224), align="center", constant_values=grey, scale=scale, shift=shift
+    )
+
+
+def letterbox_with_numpy(images):
+    batch = np.empty((len(images), 3, 224, 224), np.float32)
+    batch[...] = grey
+    for image, slot in zip(images, batch):
+        height, width, _ = image.shape
+        top, left = (224 - height) // 2, (224 - width) // 2
+        inside = slot[:, top : top + height, left : left + width]
+        np.multiply(image[..., ::-1].transpose(2, 0, 1), scale, inside)
+        inside += shift
+    return batch
 
 
 def fold_with_numpy(windows):
@@ -27,10 +42,7 @@ def fold_with_numpy(windows):
 
 
 steps = {
-    "normalise": (
-        lambda x: fo.transpose(x[..., ::-1], (0, 3, 1, 2), scale=scale, shift=shift),
-        normalise_with_numpy,
-    ),
+    "letterbox": (letterbox, letterbox_with_numpy),
     "pad": (
         lambda x: fo.pad_spatial(x, [1, 1, 1, 1], "reflect"),
         lambda x: np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)], "reflect"),

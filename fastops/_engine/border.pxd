@@ -1,5 +1,7 @@
 """The one border rule, which pads, windows, patches and their adjoints share."""
 
+cimport cython
+
 from fastops._engine.shuffle cimport Shuffle
 from fastops._simd.table cimport MAX_LOOPS, Hints, Loop
 from fastops._runtime.sizes cimport idx
@@ -33,7 +35,26 @@ ctypedef struct Box:
     const char* fill
     void* cell  # a Shuffle that makes the first `cell_axes` axes, if those are any
     int cell_axes
+    void* rows  # a RowTable for the source's strides, or NULL
     BoxAxis axes[MAX_LOOPS]
+
+# How a row that is dense in the target lies in the source, whatever its length: as groups of
+# `items` items, `item_stride` apart, one group every `stride` bytes.
+ctypedef struct RowPattern:
+    idx item
+    idx items
+    idx item_stride
+    idx stride  # 0 if a table has nothing to gain
+
+
+@cython.final
+cdef class RowTable:
+    cdef RowPattern pattern
+    cdef Shuffle shuffle  # None if moving items costs less
+
+    cdef bint move(
+        self, char* dst, const char* src, const Loop* loops, int ndim, Hints hints
+    ) noexcept nogil
 
 
 cdef inline idx period_of(idx length, int mode) noexcept nogil:
@@ -63,4 +84,7 @@ cdef inline Run border_run(idx at, idx left, idx length, int mode) noexcept nogi
 
 cdef Shuffle plan_cell(const Box* box, int axes, Loop repeat)
 cdef Shuffle plan_rows(const Box* box, int most_axes, int* axes)
+cdef RowPattern row_pattern(idx item, Loop inner, Loop outer) noexcept nogil
+cdef RowTable plan_row_table(RowPattern pattern)
+cdef void fill_outside(char* dst, const char* fills, const Box* box) noexcept nogil
 cdef void read_box(char* dst, const char* src, const Box* box, Hints hints) noexcept nogil

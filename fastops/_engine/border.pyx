@@ -3,14 +3,17 @@
 Each axis of the box falls into a few runs: before, inside and after. Every combination of
 runs is a plain strided copy or a fill, so no element is tested and each is written once.
 Where the padded part of the box is a small cell that repeats, a shuffle table makes it instead.
+Another kind of table gathers rows of any length from a source with short strides, such as one
+colour of an image.
 """
 
+cimport cython
 from libc.string cimport memcpy
 
 from fastops._engine.loops cimport merge_loops
 from fastops._engine.mover cimport move_loops
 from fastops._engine.shuffle cimport FILLED, TABLE_BYTES, plan_shuffle
-from fastops._runtime.sizes cimport LINE
+from fastops._runtime.sizes cimport LINE, magnitude
 
 BORDER_MODES = {
     "constant": CONSTANT, "edge": EDGE, "reflect": REFLECT, "symmetric": SYMMETRIC,
@@ -19,8 +22,10 @@ BORDER_MODES = {
 
 cdef enum:
     SHORT_ROW = 512  # bytes up to which a table beats separate passes over the borders
+    GROUP_BYTES = 16  # a shorter row is only a group of items, such as a pixel, in a longer one
 
 cdef double REGIONS_COST = 0.25  # cycles a byte of those passes on small planes
+cdef char[LINE] NO_FILL
 
 ctypedef struct Reading:
     const Box* box
@@ -75,6 +80,59 @@ cdef Shuffle plan_rows(const Box* box, int most_axes, int* axes):
             axes[0] = k + 1
             break
     return table
+
+
+cdef RowPattern row_pattern(idx item, Loop inner, Loop outer) noexcept nogil:
+    """Describe the rows of a copy with these two innermost loops."""
+    cdef RowPattern pattern = RowPattern(item, 1, 0, inner.src)
+    if 1 < inner.count <= GROUP_BYTES // item and outer.dst == inner.count * item:
+        if outer.src != inner.count * inner.src:
+            pattern = RowPattern(item, inner.count, inner.src, outer.src)
+    if (
+        inner.dst != item or item > GROUP_BYTES or magnitude(pattern.stride) > LINE
+        or (pattern.items == 1 and magnitude(pattern.stride) == item)
+    ):
+        pattern.stride = 0
+    return pattern
+
+
+cdef RowTable plan_row_table(RowPattern pattern):
+    cdef RowTable table = RowTable.__new__(RowTable)
+    cdef idx size = pattern.items * pattern.item, k
+    cdef idx group[GROUP_BYTES]
+    for k in range(pattern.items):
+        group[k] = k * pattern.item_stride
+    # Without a table, each item takes a cycle, or a contiguous group two.
+    cdef double cycles = 2 if pattern.item_stride == pattern.item else pattern.items
+    table.pattern = pattern
+    table.shuffle = plan_shuffle(
+        group, pattern.items, pattern.item, Loop(TABLE_BYTES, pattern.stride, size), cycles / size
+    )
+    return table
+
+
+@cython.final
+cdef class RowTable:
+    cdef bint move(
+        self, char* dst, const char* src, const Loop* loops, int ndim, Hints hints
+    ) noexcept nogil:
+        """Copy over merged loops, if their rows have the table's pattern and are long enough."""
+        cdef RowPattern pattern = self.pattern
+        if pattern.items > 1:
+            if (
+                loops.count != pattern.items or loops.src != pattern.item_stride
+                or loops.dst != pattern.item
+            ):
+                return False
+            loops, ndim = loops + 1, ndim - 1
+        if (
+            self.shuffle is None or loops.count < self.shuffle.cells or loops.src != pattern.stride
+            or loops.dst != pattern.items * pattern.item
+        ):
+            return False
+        hints.stream = False
+        self.shuffle.run(dst, src, loops, ndim, NO_FILL, &hints)
+        return True
 
 
 cdef void _shuffle_cells(Reading* job, char* dst, const char* src) noexcept nogil:
@@ -143,7 +201,10 @@ cdef void _read(Reading* job, int k, char* dst, const char* src) noexcept nogil:
         src += axis.origin * axis.source_stride
         k, axis = k - 1, axis - 1
     if k < 0:
-        move_loops(dst, src, box.item, job.runs, box.ndim, job.hints)
+        if not box.rows or not (<RowTable>box.rows).move(
+            dst, src, job.loops, merge_loops(job.loops, job.runs, box.ndim), job.hints
+        ):
+            move_loops(dst, src, box.item, job.runs, box.ndim, job.hints)
         job.hints = Hints(False, 0, 0)  # They are for the inside, which comes first.
     elif k < box.cell_axes:
         _shuffle_cells(job, dst, src)
@@ -159,6 +220,33 @@ cdef void read_box(char* dst, const char* src, const Box* box, Hints hints) noex
     cdef Reading job
     job.box, job.hints = box, hints
     _read(&job, box.ndim - 1, dst, src)
+
+
+cdef void fill_outside(char* dst, const char* fills, const Box* box) noexcept nogil:
+    """Write only what lies outside the array, from `fills`, which has the box's source strides."""
+    cdef Loop loops[MAX_LOOPS]
+    cdef BoxAxis axis
+    cdef idx first, last
+    cdef int k
+    for k in range(box.ndim):
+        loops[k] = Loop(box.axes[k].extent, box.axes[k].source_stride, box.axes[k].target_stride)
+    for k in range(box.ndim - 1, -1, -1):  # Peel off the two ends of each axis.
+        axis = box.axes[k]
+        first = min(max(-axis.origin, 0), axis.extent)
+        last = max(min(axis.length - axis.origin, axis.extent), first)
+        if first:
+            loops[k].count = first
+            move_loops(dst, fills, box.item, loops, box.ndim, Hints(False, 0, 0))
+        if last < axis.extent:
+            loops[k].count = axis.extent - last
+            move_loops(
+                dst + last * axis.target_stride, fills + last * axis.source_stride, box.item, loops,
+                box.ndim, Hints(False, 0, 0),
+            )
+        if first == last:
+            return
+        loops[k].count = last - first
+        dst, fills = dst + first * axis.target_stride, fills + first * axis.source_stride
 
 
 def period(idx length, int mode):

@@ -1,5 +1,5 @@
 from fastops._engine.blocks cimport Block, Grid, View
-from fastops._engine.border cimport Box
+from fastops._engine.border cimport Box, RowTable
 from fastops._engine.shuffle cimport Shuffle
 from fastops._engine.stages cimport Reader
 from fastops._runtime.sizes cimport idx
@@ -23,6 +23,7 @@ cdef class BorderReader(Reader):
     cdef const char* zero_item
     cdef Shuffle cell
     cdef int cell_axes
+    cdef RowTable rows
 
     cdef int border_along(self, const Grid* grid, int loop) noexcept nogil
     cdef idx coordinate(self, const Block* block, int border, idx patch) noexcept nogil

@@ -51,6 +51,7 @@ cdef class BorderReader(Reader):
         """Set all but a box's axes."""
         box.mode, box.item = self.mode, block.grid.item[SOURCE]
         box.cell, box.cell_axes = <void*>self.cell, self.cell_axes  # 0 if there is none
+        box.rows = NULL if self.rows is None else <void*>self.rows
         box.fill = self.zero_item if self.fills_late else block.call.data[FILL]
 
     cdef void _fill_border(self, Block* block, int border, View result) noexcept nogil:

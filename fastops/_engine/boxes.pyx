@@ -1,6 +1,8 @@
 """Reads boxes from a bordered array: one for a pad, one for each origin for patches.
 
 Each loop of the grid is an axis of the box, except for the one that steps through the origins.
+If the source lies across the target's rows, as a transposed view does, the loops follow the source:
+a block is read into scratch, and a planned mover turns it.
 """
 
 cimport cython
@@ -9,7 +11,9 @@ from fastops._engine.blocks cimport (
     EXTRA, INDICES, SOURCE, TARGET, Block, Grid, View, cut, dense_view, distance_to_next, grow,
     loop_along, offset_of, product, seek_block, enter_block, stride_in, strides_of,
 )
-from fastops._engine.border cimport Box, BoxAxis, plan_cell, plan_rows, read_box
+from fastops._engine.border cimport (
+    Box, BoxAxis, RowPattern, plan_cell, plan_row_table, plan_rows, read_box, row_pattern,
+)
 from fastops._engine.bordered cimport BorderReader
 from fastops._engine.mover cimport STREAMED_ROW
 from fastops._engine.stages cimport Fitting
@@ -20,14 +24,84 @@ from fastops._simd.table cimport MAX_LOOPS, Hints, Loop, stream_bytes
 cdef enum:
     BLOCK_BYTES = 65536  # spreads the cost of walking the regions; the borders find it in L2
     STAGED_BYTES = 8192  # rows too short to stream go through scratch; small, so phases overlap
-    TABLE_WORTHY = 32768  # bytes of result that repay building a table
+    TURNED_BYTES = 16384  # of a block that a mover turns: with its source and target it fits L1
+    NEAR_STRIDE = 16  # bytes up to which a table gathers a row from the source
     CELL_REPEATS = 16  # fewer do not repay a table
     CELLS_AHEAD = 8  # passes of a table by which it prefetches
+
+
+cdef bint crosses_rows(const Loop* loops, int ndim) noexcept nogil:
+    """Tell whether the target's rows take far steps in the source, which has nearer ones."""
+    cdef idx nearest = 0
+    cdef int along_rows = -1, k
+    for k in range(ndim):
+        if loops[k].count == 1:
+            continue
+        if along_rows < 0 or magnitude(loops[k].dst) < magnitude(loops[along_rows].dst):
+            along_rows = k
+        if loops[k].src and not 0 < nearest < magnitude(loops[k].src):
+            nearest = magnitude(loops[k].src)
+    return 0 < nearest <= NEAR_STRIDE < magnitude(loops[along_rows].src)
+
+
+cdef bint _follows_source(const Grid* grid) noexcept nogil:
+    cdef const idx* target = strides_of(grid, TARGET)
+    cdef int loop
+    for loop in range(1, grid.ndim):
+        if magnitude(target[loop]) < magnitude(target[0]):
+            return True
+    return False
+
+
+cdef idx _target_run(const Grid* grid) noexcept nogil:
+    return run_of(grid, TARGET, grid.item[TARGET]) * grid.item[TARGET]
+
+
+cdef void size_box_blocks(Grid* grid, const idx* source, bint streams, Fitting* fitting) noexcept:
+    """Fit a grid of boxes. Unless the pipeline `streams` by itself, a large one is staged."""
+    cdef const idx* target = strides_of(grid, TARGET)
+    cdef idx item = grid.item[SOURCE], total = product(grid.count, grid.ndim)
+    cdef idx budget = fitting.budget or max(1, BLOCK_BYTES // item)
+    cdef bint turns = _follows_source(grid)
+    cdef int loop
+    fitting.traffic = <idx>min(<double>total * (item + grid.item[TARGET]), 1e18)
+    fitting.effort = fitting.traffic
+    fitting.wants_scratch = turns or (fitting.traffic > stream_bytes and not streams)
+    if turns:
+        budget = min(budget, max(1, TURNED_BYTES // max(item, grid.item[TARGET])))
+    elif fitting.wants_scratch and not fitting.budget:
+        budget = max(1, STAGED_BYTES // item)
+    for loop in range(grid.ndim):
+        grid.extent[loop] = grid.count[loop] if total <= budget else 1
+    if total > budget:
+        grid.grain = max(1, LINE // item)
+        grow(grid, target, max(1, 2 * LINE // item), budget)
+        grow(grid, source, max(1, (4 if turns else 1) * LINE // item), budget)
+        grow(grid, target, budget, budget)
+    cut(grid, True)
+    if fitting.wants_scratch and not turns:
+        fitting.wants_scratch = _target_run(grid) >= min(
+            <idx>STREAMED_ROW, product(grid.extent, grid.ndim) * grid.item[TARGET]
+        )
+
+
+def should_follow_source(counts, source_strides, target_strides, idx item):
+    """Tell whether a `BoxReader` should get these loops in the source's order."""
+    cdef Loop loops[MAX_LOOPS]
+    cdef double size = item
+    cdef int k
+    for k in range(len(counts)):
+        loops[k] = Loop(counts[k], source_strides[k], target_strides[k])
+        size *= loops[k].count
+    return size >= TABLE_WORTHY and crosses_rows(loops, len(counts))
 
 
 @cython.final
 cdef class BoxReader(BorderReader):
     cdef bint repeats_cell  # the table makes all but the outermost axis, several cells a pass
+
+    def keep_order(self):
+        self.keeps_order = True
 
     cdef void _describe(
         self, const Block* block, View result, Box* box, int* axis_of
@@ -127,38 +201,40 @@ cdef class BoxReader(BorderReader):
         cdef bint plans = fitting.may_plan and not has_origins and total * item >= TABLE_WORTHY
         fitting.traffic = <idx>min(<double>total * (item + grid.item[TARGET]), 1e18)
         fitting.effort = fitting.traffic
-        if plans and self._try_cells(grid, budget, fitting.budget):
+        if plans and not self.keeps_order and self._try_cells(grid, budget, fitting.budget):
             fitting.nbytes = len(self.cell.storage)
             return 0
 
-        # The rows of a large pad can only be streamed if they are long, or are first put together.
-        loop = 1 if grid.ndim and self.border_along(grid, 0) >= 0 else 2
-        fitting.wants_scratch = (
-            fitting.traffic > stream_bytes and not has_origins and grid.ndim > 1
-            and (self.fills_late or not fitting.budget)
-            and magnitude(target[min(loop, grid.ndim - 1)]) < STREAMED_ROW
-        )
-        if fitting.wants_scratch and not fitting.budget:
-            budget = max(1, STAGED_BYTES // item)
         for loop in range(grid.ndim):
             border = self.border_along(grid, loop)
             source[loop] = (
                 self.borders[border].stride if border >= 0 else strides_of(grid, SOURCE)[loop]
             )
-            grid.extent[loop] = grid.count[loop] if total <= budget else 1
-        if total > budget:
-            grid.grain = max(1, LINE // item)
-            grow(grid, target, max(1, 2 * LINE // item), budget)
-            grow(grid, source, max(1, LINE // item), budget)
-            grow(grid, target, budget, budget)
-        cut(grid, True)
-        fitting.wants_scratch &= (
-            run_of(grid, TARGET, grid.item[TARGET]) == product(grid.extent, grid.ndim)
+        # The rows of a large pad can only be streamed if they are long, or are first put together.
+        loop = 1 if grid.ndim and self.border_along(grid, 0) >= 0 else 2
+        cdef bint streams = has_origins or grid.ndim <= 1 or (
+            not self.fills_late if fitting.budget
+            else magnitude(target[min(loop, grid.ndim - 1)]) >= STREAMED_ROW
         )
+        size_box_blocks(grid, source, streams, fitting)
         if plans:
             self._plan_table(grid, fitting.budget or fitting.wants_scratch, False)
             fitting.nbytes = 0 if self.cell is None else len(self.cell.storage)
+        if fitting.may_plan and total * item >= TABLE_WORTHY and self.cell is None and grid.ndim:
+            fitting.nbytes = self._plan_row_table(grid, source)
         return 0
+
+    cdef idx _plan_row_table(self, const Grid* grid, const idx* source) except -1:
+        """Plan a table if the source's rows have short strides; return its bytes."""
+        cdef idx item = grid.item[SOURCE]
+        cdef Loop outer = Loop(1, 0, 0)
+        if grid.ndim > 1:
+            outer = Loop(grid.extent[1], source[1], grid.extent[0] * item)
+        cdef RowPattern pattern = row_pattern(item, Loop(grid.extent[0], source[0], item), outer)
+        if not pattern.stride:
+            return 0
+        self.rows = plan_row_table(pattern)
+        return 0 if self.rows.shuffle is None else len(self.rows.shuffle.storage)
 
     cdef void read(self, Block* block, View result, bint stream) noexcept nogil:
         cdef const Grid* grid = block.grid

@@ -234,7 +234,7 @@ def make_operator(planner, parameters):
     ])
     for k, (_, role) in enumerate(parameters):
         made.parameters[k] = Parameter(
-            role.operand, role.number, role.literal, role.many, role.free
+            role.operand, role.number, role.literal, role.many, role.free, role.unsized
         )
         made.has_free |= role.free
     return PyCFunction_NewEx(&entry_point, made, NULL)

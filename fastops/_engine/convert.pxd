@@ -25,6 +25,9 @@ cdef class Converter:
     cdef void convert_row(
         self, char* dst, const char* src, idx items, Affine factors, char* scratch, bint stream
     ) noexcept nogil
+    cdef void _stream_row(
+        self, char* dst, const char* src, idx items, Affine factors, char* scratch
+    ) noexcept nogil
     cdef Affine factors(self, idx scale_stride, idx shift_stride) noexcept nogil
     cdef void convert(self, const Block* block, const View* views, bint stream) noexcept nogil
     cdef idx scratch_for_terms(self) noexcept nogil

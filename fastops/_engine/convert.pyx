@@ -14,7 +14,7 @@ from fastops._engine.strided cimport tabulate
 from fastops._runtime.sizes cimport LINE, round_up
 from fastops._simd.table cimport MAX_LOOPS, NEAREST, ODD, WRAP, Hints, leaves
 from fastops._simd.vector cimport (
-    BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, size_of,
+    BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, prefetch, size_of,
 )
 
 SCALAR_TYPES = {
@@ -28,6 +28,8 @@ cdef enum:
     LARGEST_CHUNK = 768  # items: a last chunk of float32 takes in a short remainder
     AHEAD = 3072  # bytes to prefetch along a row
     TERMS = 512  # converted at a time on their way into a sum
+    ROWS_AHEAD = 4  # of terms, to prefetch
+    STREAMED_ROW = 1024  # bytes from which a row streams, although it shares its end lines
     VIEWS = 4  # TARGET, SOURCE, SCALE and SHIFT
 
 # A loop over terms, as a row of a table.
@@ -96,6 +98,8 @@ cdef class Converter:
                 self.leaf_reads = U8
             if self.target.scalar_type in (F16, BF16):
                 self.leaf_writes = self.target.scalar_type
+            elif self.source.scalar_type in (I16, F16) and not self.source.swapped:
+                self.leaf_reads = self.source.scalar_type
         cdef int casts = (
             (self.source.scalar_type != self.leaf_reads)
             + (self.target.scalar_type != self.leaf_writes)
@@ -145,6 +149,27 @@ cdef class Converter:
             src += count * size_of(self.source.scalar_type)
             items -= count
 
+    cdef void _stream_row(
+        self, char* dst, const char* src, idx items, Affine factors, char* scratch
+    ) noexcept nogil:
+        """Write a row's whole cache lines past the cache, and its two ends as usual."""
+        cdef idx item = size_of(self.target.scalar_type), size = size_of(self.compute_type)
+        cdef idx counts[3]
+        cdef int part
+        counts[0] = <idx>(-<size_t>dst % LINE) // item
+        counts[2] = <idx>(<size_t>(dst + items * item) % LINE) // item
+        counts[1] = items - counts[0] - counts[2]
+        if <size_t>dst % item or (counts[1] < items and items * item < STREAMED_ROW):
+            self.convert_row(dst, src, items, factors, scratch, False)
+            return
+        prefetch(dst + items * item)
+        for part in range(3):
+            self.convert_row(dst, src, counts[part], factors, scratch, part == 1)
+            dst += counts[part] * item
+            src += counts[part] * size_of(self.source.scalar_type)
+            factors.scale += counts[part] * size * factors.scale_varies
+            factors.shift += counts[part] * size * factors.shift_varies
+
     cdef Affine factors(self, idx scale_stride, idx shift_stride) noexcept nogil:
         """Describe the scaling of rows along which the factors have these strides."""
         return Affine(
@@ -164,6 +189,8 @@ cdef class Converter:
             and along_row[SOURCE] == size_of(self.source.scalar_type)
             and along_row[SCALE] in (0, size) and along_row[SHIFT] in (0, size)
         )
+        cdef idx items = table[0] if has_rows else 1
+        cdef const char* src
         cdef char* dst
         cdef Walk walk
         if block.call.prefetch and views[SOURCE].strides != block.dense:
@@ -173,10 +200,11 @@ cdef class Converter:
             dst = views[TARGET].data + walk.offset[TARGET]
             factors.scale = views[SCALE].data + walk.offset[SCALE]
             factors.shift = views[SHIFT].data + walk.offset[SHIFT]
-            self.convert_row(
-                dst, views[SOURCE].data + walk.offset[SOURCE], table[0] if has_rows else 1,
-                factors, block.scratch, stream and <idx>dst % LINE == 0,
-            )
+            src = views[SOURCE].data + walk.offset[SOURCE]
+            if stream:
+                self._stream_row(dst, src, items, factors, block.scratch)
+            else:
+                self.convert_row(dst, src, items, factors, block.scratch, False)
             if not step_walk(&walk, VIEWS):
                 break
 
@@ -201,30 +229,38 @@ cdef class Converter:
         cdef Affine factors = self.factors(row.scale, 0)
         cdef double double_zero = -0.0
         cdef float single_zero = -0.0
+        cdef const char* terms
+        cdef char* into
         cdef Loop into_sums
         cdef Walk walk
+        # Sums that lie in a row are the shift, and the scaling leaf then does the adding too.
+        cdef bint shifts_by_sums = self.scales and self.one_pass and row.sums == size
         factors.shift = <char*>&double_zero if self.compute_type == F64 else <char*>&single_zero
+        factors.shift_varies = shifts_by_sums
+        if left > 1 and row.source == size_of(self.source.scalar_type):
+            factors.ahead = ROWS_AHEAD * table[1].source
         start_walk(&walk, table + 1, left - 1, 3)
         while True:
             done = 0
             while done < row.count:
                 count = min(<idx>TERMS, row.count - done)
+                into = sums + walk.offset[1] + done * row.sums
+                terms = _contiguous(
+                    scratch + buffer, src + walk.offset[0] + done * row.source, row.source,
+                    size_of(self.source.scalar_type), count,
+                )
                 factors.scale = scale + walk.offset[2] + done * row.scale
                 if row.scale:
                     factors.scale = _contiguous(scratch, factors.scale, row.scale, size, count)
-                self.convert_row(
-                    scratch + 2 * buffer,
-                    _contiguous(
-                        scratch + buffer, src + walk.offset[0] + done * row.source, row.source,
-                        size_of(self.source.scalar_type), count,
-                    ),
-                    count, factors, scratch + 3 * buffer, False,
-                )
-                into_sums = Loop(count, size_of(self.target.scalar_type), row.sums)
-                add_loops(
-                    sums + walk.offset[1] + done * row.sums, scratch + 2 * buffer,
-                    self.target.scalar_type, &into_sums, 1, 0,
-                )
+                if shifts_by_sums:
+                    factors.shift = into
+                    leaves.affine(into, terms, count, &factors, False)
+                else:
+                    self.convert_row(
+                        scratch + 2 * buffer, terms, count, factors, scratch + 3 * buffer, False
+                    )
+                    into_sums = Loop(count, size_of(self.target.scalar_type), row.sums)
+                    add_loops(into, scratch + 2 * buffer, self.target.scalar_type, &into_sums, 1, 0)
                 done += count
             if not step_walk(&walk, 3):
                 break

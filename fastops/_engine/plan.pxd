@@ -14,8 +14,14 @@ ctypedef struct Link:
     int length
 
 
+cdef class Sizer:
+    cdef bint measure(self, const Signature* signature, idx* shape) noexcept
+    cdef int launch(self, const Signature* signature, Call* call) except -1
+
+
 @cython.final
 cdef class Plan:
+    cdef Sizer sizer
     cdef tuple checks
     cdef tuple launches  # each a tuple of pieces
     cdef Indices indices

@@ -2,10 +2,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, final
 
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 from fastops._engine.intake import Indices
 from fastops._engine.piece import Piece
 from fastops._engine.stages import Check
+
+@disjoint_base
+class Sizer: ...
 
 @final
 class Plan:
@@ -26,6 +30,7 @@ class Plan:
         axes: dict[int, tuple[int | None, ...]] | None = None,
         fixed: dict[int, int] | None = None,
         positions: bool = False,
+        sizer: Sizer | None = None,
     ) -> None: ...
 
 def strides_of_new(shape: tuple[int, ...], item: int, fortran: bool) -> tuple[int, ...]: ...

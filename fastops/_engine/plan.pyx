@@ -23,12 +23,23 @@ cnp.import_array()
 cdef cnp.dtype INT64 = cnp.PyArray_DescrFromType(cnp.NPY_INT64)
 
 
+cdef class Sizer:
+    """Finds the shape, and fits the piece, for each call of a plan whose operands are `unsized`."""
+
+    cdef bint measure(self, const Signature* signature, idx* shape) noexcept:
+        """Find the result's shape; tell whether the plan can serve the call."""
+        return False
+
+    cdef int launch(self, const Signature* signature, Call* call) except -1:
+        raise NotImplementedError
+
+
 @cython.final
 cdef class Plan:
     def __init__(
         self, launches, tuple result=None, tuple wrapping=None, finish=None, *, checks=(),
         dict constants=None, single_numbers=(), Indices indices=None, refuse=None, dict axes=None,
-        dict fixed=None, bint positions=False,
+        dict fixed=None, bint positions=False, Sizer sizer=None,
     ):
         """Each of `launches` lists pieces that write different elements of the target.
 
@@ -39,6 +50,8 @@ cdef class Plan:
         single_numbers: the operands that are floats, and are wanted as float32.
         axes, fixed: for each operand, the number of each axis's length, or None if it is 1; and
             the lengths that are not free.
+        sizer: stands in for the launches and the result's lengths. A call that it turns down
+            goes to `refuse`, which raises, or else returns the result.
         wrapping: the (class, layout, tag, shape) of a blocked result.
         finish: gets the result and the call's `out`, after the last launch.
         positions: also allocate POSITIONS, in the target's shape and C order, and return both.
@@ -47,6 +60,7 @@ cdef class Plan:
         cdef Piece piece
         cdef int operand, k
         self.checks, self.indices, self.refuse = tuple(checks), indices, refuse
+        self.sizer = sizer
         self.wrapping, self.finish, self.free = wrapping, finish, axes is not None
         self.has_positions = positions
         if positions and self.free:
@@ -101,6 +115,7 @@ cdef class Plan:
     def __repr__(self):
         lines = [repr(check) for check in self.checks]
         lines += [repr(piece) for pieces in self.launches for piece in pieces]
+        lines += [] if self.sizer is None else [repr(self.sizer)]
         return "\n".join(lines) or "nothing to do"
 
     cdef bint bind(self, const Signature* signature, idx* lengths) noexcept:
@@ -173,8 +188,10 @@ cdef class Plan:
         cdef int k
         memset(&call, 0, sizeof(Call))
         call.data, call.in_place = signature.data, signature.in_place and not self.allocates
+        if self.sizer is not None and not self.sizer.measure(signature, shape):
+            return self.refuse(*as_tuple(arguments, count))
         if self.allocates:
-            for k in range(self.ndim):
+            for k in range(self.ndim if self.sizer is None else 0):
                 shape[k] = self.shape[k]
             for link in self.links[:self.link_count]:
                 if link.operand == TARGET:
@@ -201,7 +218,9 @@ cdef class Plan:
 
         for check in self.checks:
             call.failed = call.failed or not (<Check>check).passes(&call)
-        if not call.failed:
+        if self.sizer is not None:
+            self.sizer.launch(signature, &call)
+        elif not call.failed:
             self._launch_all(signature, lengths, &call)
         if call.failed:
             self.refuse(*as_tuple(arguments, count))

@@ -21,6 +21,7 @@ ctypedef struct Parameter:
     bint literal  # anything but an array is described as an option is
     bint many  # it is a list of arrays, the operands from EXTRA on
     bint free  # a plan may serve any lengths of it
+    bint unsized  # every plan must: it is described without lengths, strides or a count
 
 # Everything about a call that its plan may depend on, and its operands.
 ctypedef struct Signature:

@@ -3,7 +3,8 @@
 An array gives its dtype, shape, strides and flags, and where it lies in relation to the target if
 the two are close. An option gives its exact type and value, so 1, 1.0 and True differ, as do 0.0
 and -0.0. A loose signature leaves out the lengths of the contiguous arrays that are `free`, and
-says only which of those lengths are 1. Nothing here runs Python code.
+says only which of those lengths are 1. An `unsized` list gives only the dtypes and ranks that occur
+in it. Nothing here runs Python code.
 """
 
 cimport numpy as cnp
@@ -39,6 +40,7 @@ cdef enum:  # the low byte of a value's first word
     NUMBER
     ARRAY
     FREE_ARRAY
+    UNSIZED_ARRAY
     BLOCKED
     NEIGHBOUR
 
@@ -209,7 +211,42 @@ cdef inline int _put_operand(Signature* signature, idx operand, value, bint free
     return outcome
 
 
-cdef int _put_list(Signature* signature, arrays) except -1:
+cdef inline int _put_unsized(Signature* signature, idx operand, value, idx since) except -1:
+    """Describe an array's dtype and rank, unless the words from `since` on have them already."""
+    cdef uint64_t kind = UNSIZED_ARRAY
+    cdef void* array = <void*>value
+    cdef idx at
+    if not cnp.PyArray_CheckExact(value):
+        if not isinstance(value, InLayout) or (<InLayout>value)._data is None:
+            return FOREIGN
+        kind, array = BLOCKED, <void*>(<InLayout>value)._data
+    signature.arrays[operand] = array
+    signature.data[operand] = cnp.PyArray_BYTES(<cnp.ndarray>array)
+    kind |= cnp.PyArray_NDIM(<cnp.ndarray>array) << 8
+    cdef uint64_t dtype = _dtype_word(signature, <cnp.dtype>cnp.PyArray_DESCR(<cnp.ndarray>array))
+    for at in range(since, signature.length, 2):
+        if signature.words[at] == kind and signature.words[at + 1] == dtype:
+            return DESCRIBED
+    _put(signature, kind)
+    return _put(signature, dtype)
+
+
+cdef inline bint _is_plain_target(value) noexcept:
+    """Tell whether an array is writable, and each of its axes steps over all the later ones."""
+    if not cnp.PyArray_CheckExact(value):
+        return False
+    cdef idx span = cnp.PyArray_ITEMSIZE(<cnp.ndarray>value), length, step
+    cdef int axis
+    for axis in range(cnp.PyArray_NDIM(<cnp.ndarray>value) - 1, -1, -1):
+        length = cnp.PyArray_DIM(<cnp.ndarray>value, axis)
+        step = abs(cnp.PyArray_STRIDE(<cnp.ndarray>value, axis))
+        if length > 1 and step < span:
+            return False
+        span += max(length - 1, 0) * step
+    return cnp.PyArray_ISWRITEABLE(<cnp.ndarray>value)
+
+
+cdef int _put_list(Signature* signature, arrays, bint unsized) except -1:
     if type(arrays) is not list and type(arrays) is not tuple:
         return FOREIGN
     cdef tuple listed = <tuple>arrays if type(arrays) is tuple else tuple(<list>arrays)
@@ -226,13 +263,18 @@ cdef int _put_list(Signature* signature, arrays) except -1:
         memcpy(room, signature.arrays, EXTRA * sizeof(void*))
         memcpy(room + count, signature.data, EXTRA * sizeof(void*))
         signature.arrays, signature.data = room, <char**>room + count
-    _put(signature, LIST | count << 8)
+    _put(signature, LIST)
+    cdef idx since = signature.length
     for operand in range(EXTRA, count):
-        outcome = max(
-            outcome, _put_operand(signature, operand, <object>entries[operand - EXTRA], False)
-        )
+        if unsized:
+            outcome = _put_unsized(signature, operand, <object>entries[operand - EXTRA], since)
+        else:
+            outcome = max(
+                outcome, _put_operand(signature, operand, <object>entries[operand - EXTRA], False)
+            )
         if outcome == FOREIGN:
             break
+    signature.words[since - 1] |= (signature.length - since) << 8
     signature.operands = count
     return outcome
 
@@ -285,7 +327,9 @@ cdef int describe(
             signature.words[1] |= <uint64_t>1 << k
             continue
         if parameter.many:
-            own = _put_list(signature, <object>value)
+            own = _put_list(signature, <object>value, parameter.unsized)
+        elif parameter.unsized and _is_plain_target(<object>value):
+            own = _put_unsized(signature, parameter.operand, <object>value, signature.length)
         elif parameter.number and type(<object>value) is float:
             signature.numbers[parameter.operand] = <object>value
             own = _put(signature, NUMBER)

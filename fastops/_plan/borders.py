@@ -1,6 +1,7 @@
 """Border modes and fill values, as pads, windows and patches take them."""
 
 import functools
+import math
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastops._engine.border import BORDER_MODES
+from fastops._engine.boxes import BoxReader, should_follow_source
 from fastops._engine.piece import Piece
 from fastops._plan.arguments import option
 from fastops._plan.arrays import as_array
 from fastops._plan.conversion import Conversion
 from fastops._plan.operators import Prepare
-from fastops._plan.tracks import EXTRA, FILL, Loops, broadcast_strides
+from fastops._plan.tracks import EXTRA, FILL, INDICES, SOURCE, TARGET, Loops, broadcast_strides
 from fastops._plan.typing import Array, DType, Shape
 
 CONSTANT = BORDER_MODES["constant"]
@@ -115,6 +117,20 @@ def broadcast_fill(value: Any, dtype: DType, shape: Shape, mode: int) -> Fill:
     return Fill(fills, broadcast_strides(fills, shape, name))
 
 
+def _in_source_order(loops: Loops, borders: Sequence[Border], item: int) -> Loops | None:
+    """Sort a box's loops as the source lies, if reading it in the target's order would be slow."""
+    if INDICES in loops.strides:  # The number of patches is free, and tied to the first loop.
+        return None
+    source = list(loops.strides[SOURCE])
+    for track, border in enumerate(borders, EXTRA):
+        source = [own + border.stride * step for own, step in zip(source, loops.strides[track])]
+    if not should_follow_source(loops.counts, source, loops.strides[TARGET], item):
+        return None
+    order = sorted(range(len(source)), key=lambda k: -abs(source[k]) or -math.inf)
+    strides = {track: tuple([own[k] for k in order]) for track, own in loops.strides.items()}
+    return Loops(tuple([loops.counts[k] for k in order]), strides, loops.offsets)
+
+
 def reading(
     reader_class: Any, borders: Sequence[Border], mode: int, loops: Loops, fill: Fill,
     convert: Conversion,
@@ -125,6 +141,9 @@ def reading(
         varies = fill.strides is not None or fill.by_side
         fills_late = mode == CONSTANT and (varies or convert.converter is not None)
         reader = reader_class(borders, mode, convert.item, fills_late)
+        if reader_class is BoxReader and (turned := _in_source_order(loops, borders, convert.item)):
+            loops = turned
+            reader.keep_order()
         if convert.part_steps:
             loops.strides.setdefault(FILL, (0,) * len(loops.counts))
     return convert.pieces([loops], reader, extra=max(max(loops.strides) + 1 - EXTRA, 0))

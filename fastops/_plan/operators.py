@@ -31,6 +31,7 @@ class Role(NamedTuple):
     literal: bool = False  # anything but an array is an option
     many: bool = False  # it is a list of arrays
     free: bool = False  # a plan may serve any lengths of it
+    unsized: bool = False  # every plan must, and any strides and number of arrays; see `Sizer`
     on_write: Callable[[Any], None] | None = None  # gets a target that NumPy does not own
 
     def freed(self) -> "Role":

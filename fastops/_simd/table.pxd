@@ -82,7 +82,7 @@ ctypedef struct Sum:
     idx ahead  # prefetch `sources[i + ahead]`; 0 for none
 
 # x * scale + shift, each factor either one value or one per item. In float32, the leaf can
-# itself read uint8 and write 16-bit floats.
+# itself read uint8 and write 16-bit floats, or else read int16 and float16.
 ctypedef struct Affine:
     int scalar_type
     int reads

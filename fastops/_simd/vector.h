@@ -316,7 +316,7 @@ FO_INLINE fo_u32s fo_f32_to_bf16(fo_u32s f) {
     return FO_SELECT(FO_ABOVE(f & 0x7fffffff, 0x7f800000), f | 0x400000, rounded) >> 16;
 }
 
-/* The first 16-bit floats of `a`, or uint8s, as float32. */
+/* The first 16-bit floats of `a`, or uint8s or int16s, as float32. */
 FO_INLINE vec fo_widen(vec a, int scalar_type) {
     vec b = {0};
 #if FO_WIDTH == 64
@@ -334,6 +334,7 @@ FO_INLINE vec fo_widen(vec a, int scalar_type) {
     a = fo_zip(scalar_type == FO_U8 ? fo_zip(a, b, 1, 0) : a, b, 2, 0);
     if (scalar_type == FO_U8) FO_EACH(fo_u32s, fo_plus_float(x | 0x4b000000, -8388608.0f));
 #endif
+    if (scalar_type == FO_I16) FO_EACH(fo_u32s, fo_plus_float(x ^ 0x4b008000, -8421376.0f));
     FO_EACH(fo_u32s, scalar_type == FO_F16 ? fo_f16_to_f32(x) : x << 16);
 }
 

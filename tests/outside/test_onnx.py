@@ -28,6 +28,7 @@ def col2im(columns, size, kernel, pads=None, strides=1, dilations=1):
 
 
 ADAPTERS = {"Gather": gather, "Pad": pad, "Sum": lambda *arrays: fo.add_n(arrays), "Col2Im": col2im}
+ADAPTERS["Concat"] = lambda *arrays, axis: fo.concatenate(arrays, axis)
 
 
 @pytest.fixture(scope="module")

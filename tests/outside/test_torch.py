@@ -73,3 +73,12 @@ def test_tensors_are_read_and_written_in_place():
     assert fo.transpose(x, out=out) is out and torch.equal(out, x.T)
     assert fo.scatter_add(x, [0], 1.0) is x and x[0].tolist() == [1, 2, 3]
     assert np.shares_memory(fo.BlockedArray(x, "nc", (2, 3)).data, x.numpy())
+
+
+@pytest.mark.parametrize(("side", "align"), [("right", "start"), ("left", "end")])
+@pytest.mark.parametrize("row", [(), (5,), (2, 3)])
+def test_pad_sequence(row, side, align):
+    sequences = [torch.rand(n, *row) for n in (4, 0, 31, 1)]
+    expected = torch.nn.utils.rnn.pad_sequence(sequences, True, -2.5, side)
+    batch = fo.pad_stack(sequences, align=align, constant_values=-2.5)
+    np.testing.assert_array_equal(batch, expected.numpy(), strict=True)

@@ -1,0 +1,51 @@
+"""`concatenate`, `stack` and `pad_stack` in plain, slow NumPy. It assumes valid arguments."""
+
+import numpy as np
+import reference
+
+
+def _promoted(arrays):
+    arrays = [reference.logical(x) for x in arrays]
+    dtype = np.concatenate([np.empty(0, x.dtype) for x in arrays]).dtype
+    return [x.astype(dtype) for x in arrays]
+
+
+def concatenate(arrays, axis=0, **conversion):
+    return reference.to_plain(np.concatenate(_promoted(arrays), axis), **conversion)
+
+
+def stack(arrays, axis=0, **conversion):
+    return reference.to_plain(np.stack(_promoted(arrays), axis), **conversion)
+
+
+def padded_shape(arrays, shape):
+    largest = [max(lengths) for lengths in zip(*[x.shape for x in arrays])]
+    return tuple(largest if shape is None else map(_either, shape, largest))
+
+
+def _either(wanted, largest):
+    return largest if wanted is None else wanted
+
+
+def _widths(length, wanted, align):
+    """Return the padding before and after, which is negative for a crop."""
+    room = wanted - length
+    before = {"start": 0, "center": abs(room) // 2 * np.sign(room), "end": room}[align]
+    return before, room - before
+
+
+def pad_stack(
+    arrays, shape=None, *, align="start", crop=False, mode="constant", constant_values=None,
+    **conversion,
+):  # fmt: skip
+    arrays = _promoted(arrays)
+    shape = padded_shape(arrays, shape)
+    align = [align] * len(shape) if isinstance(align, str) else align
+    positions, first = np.full((len(arrays), *shape), -1), 0
+    for k, x in enumerate(arrays):
+        if x.size and positions.size:
+            own = reference._padded_positions(x.shape, [*map(_widths, x.shape, shape, align)], mode)
+            positions[k] = np.where(own < 0, -1, own + first)
+        first += x.size
+    everything = np.concatenate(arrays, None)
+    return reference._pick_or_fill(everything, positions, constant_values, **conversion)
