@@ -40,9 +40,11 @@ cdef enum:
     MOST_PARAMETERS = 24
     RECENT = 512
 
-cdef dict young = {}
-cdef dict old = {}
-cdef list recent = [None] * RECENT  # young entries, by hash: found sooner than in a dict
+# Threads share these, so they are declared `object`. From a `list` or a `dict`, Cython borrows an
+# item before it takes a reference, and without the GIL another thread can free the item in between.
+cdef object young = {}
+cdef object old = {}
+cdef object recent = [None] * RECENT  # young entries, by hash: found sooner than in a dict
 cdef idx young_bytes = 0
 cdef list recorded = []
 cdef bint recording = False

@@ -247,7 +247,7 @@ cdef void _read_promoted(
 cdef class Joiner(Sizer):
     cdef Piece piece
     cdef JoinReader reader
-    cdef list latest  # its one entry, which threads can swap safely, is the piece last fitted
+    cdef object latest  # a list of the piece last fitted; `object` as threads share it (see cache)
     cdef list promotions
     cdef bint stacks
     cdef bint crops

@@ -44,7 +44,7 @@ cdef class Plan:
     cdef idx* fixed_lengths
     cdef int link_count
     cdef Link* links
-    cdef list latest  # its one entry, which threads can swap safely, is the piece last fitted
+    cdef object latest  # a list of the piece last fitted; `object` as threads share it (see cache)
 
     cdef readonly idx nbytes
 

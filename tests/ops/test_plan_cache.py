@@ -18,6 +18,7 @@ import validity
 from numpy.lib.stride_tricks import as_strided
 
 import fastops as fo
+from fastops._engine import cache
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::DeprecationWarning")
 
@@ -440,3 +441,23 @@ def test_many_threads_call_while_another_empties_the_cache():
         cleanup.callback(stop.set)
         list(pool.map(call_everything, range(8)))
     emptier.result()
+
+
+@pytest.mark.parametrize("empties", [False, True])
+def test_threads_share_plans_whose_lengths_keep_changing(empties):
+    """Without the GIL, each call may free the piece or the entry that another is just reading."""
+    x = np.arange(400.0).reshape(100, 4)
+
+    def call_quickly(seed):
+        inputs = [(np.arange(count), x[:count]) for count in range(2 + seed, 40, 3)]
+        for _ in range(100 if empties else 1000):
+            taken = [fo.gather(x, indices) for indices, _ in inputs * 4]
+            joined = [fo.concatenate([rows, rows]) for _, rows in inputs]
+            if empties:
+                cache.clear()
+        for (_, rows), one, two in zip(inputs, taken, joined):
+            np.testing.assert_array_equal(one, rows)
+            np.testing.assert_array_equal(two, np.concatenate([rows, rows]))
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        list(pool.map(call_quickly, range(4)))
