@@ -10,12 +10,15 @@ except ImportError as _error:
         "an installed copy, or build this one in place with `pip install -e .`"
     ) from _error
 
-from fastops._ops.embedding import gather_sum
+from fastops._ops.embedding import gather_reduce, gather_sum
+from fastops._ops.embedding_grad import gather_reduce_grad
 from fastops._ops.gather import batch_gather, gather
+from fastops._ops.gather_grad import batch_gather_grad, gather_grad
+from fastops._ops.groups import group_indices, group_reduce
 from fastops._ops.join import concatenate, pad_stack, stack
 from fastops._ops.pad import pad, pad_grad, pad_spatial
 from fastops._ops.reorder import reorder, to_plain, transpose
-from fastops._ops.scatter import batch_gather_grad, gather_grad, scatter_add
+from fastops._ops.scatter import scatter, scatter_add
 from fastops._ops.settings import set_cache_limit, show_config
 from fastops._ops.stitch import Stitcher
 from fastops._ops.sum import add_n
@@ -37,14 +40,19 @@ __all__ = [
     "extract_patches",
     "gather",
     "gather_grad",
+    "gather_reduce",
+    "gather_reduce_grad",
     "gather_sum",
     "get_num_threads",
+    "group_indices",
+    "group_reduce",
     "num_threads",
     "pad",
     "pad_grad",
     "pad_spatial",
     "pad_stack",
     "reorder",
+    "scatter",
     "scatter_add",
     "set_cache_limit",
     "set_num_threads",

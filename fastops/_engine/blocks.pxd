@@ -29,6 +29,8 @@ ctypedef struct Call:
     char* reserve  # scratch for one thread, should a launch get no other
     idx index_count
     idx offset_count
+    idx longest_bag
+    char* partials  # borrowed memory, in which a stage has done some work ahead of the blocks
     idx axis_length  # of the axis that the indices pick from
     idx axis_stride
     int findings  # of the check of the indices
@@ -62,6 +64,7 @@ ctypedef struct Block:
     const Grid* grid
     idx part  # this thread's, of `parts`
     idx parts
+    idx claimed[2]  # for a stage to note its share once for each piece; at first -1
     char* scratch  # for whichever stage is running
     int variant  # which shape it has: a bit for each loop along which it is an odd last block
     idx items

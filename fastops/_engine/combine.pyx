@@ -95,7 +95,7 @@ cdef class Summer:
         cdef char* dst
         cdef Walk walk
         cdef Sum terms = Sum(
-            self.leaf_reads, items, &rows[0], count, NULL, NULL, True, False, False, 0
+            self.leaf_reads, items, &rows[0], count, NULL, NULL, False, False, 0
         )
         terms.unfinished = not (is_last and self.leaf_finishes)
         if block.call.prefetch and self.count <= GROUP // 2:

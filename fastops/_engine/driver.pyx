@@ -12,6 +12,7 @@ from fastops._engine.blocks cimport (
 )
 from fastops._engine.piece cimport Piece, Pipeline
 from fastops._engine.strided cimport clear_block, fetch, move_block
+from fastops._runtime.memory cimport give_back
 from fastops._runtime.team cimport Demand, Span, launch_or, share
 from fastops._simd.table cimport Hints, prefetch_bytes, stream_bytes
 
@@ -117,6 +118,7 @@ cdef inline void _run_blocks(Piece piece, Block* block, Span span, char* scratch
         buffers.start[track], buffers.held_offset[track] = scratch + piece.buffer_at[track], 0
         buffers.held_variant[track] = UNPLANNED
     block.grid, block.scratch = &piece.grid, scratch + piece.stage_at
+    block.claimed[0] = -1
     seek_block(block, span.begin)
     for _number in range(span.begin, span.end):
         enter_block(block)
@@ -165,4 +167,11 @@ cdef int run_pieces(void** pieces, idx count, Call* call) except -1:
             piece.pipeline.access.prepare(&piece.grid, call, &demand)
     call.stream = traffic > stream_bytes and not call.in_place
     call.prefetch = traffic > prefetch_bytes
-    return launch_or(_work, &job, demand, call.reserve)
+    try:
+        if count == 1 and piece.pipeline.access is not None:
+            piece.pipeline.access.precede(&piece.grid, call)
+        return 0 if call.failed else launch_or(_work, &job, demand, call.reserve)
+    finally:
+        if call.partials:
+            give_back(call.partials)
+            call.partials = NULL

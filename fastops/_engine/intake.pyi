@@ -1,10 +1,9 @@
-from typing import Any, final
-
-from numpy.typing import NDArray
+from typing import final
 
 from fastops._engine.stages import Check
 
 INDEX_MODES: dict[str, int]
+GROUPS_MODE: int
 
 @final
 class Indices:
@@ -20,7 +19,3 @@ class OffsetCheck(Check): ...
 @final
 class OriginCheck(Check):
     def __init__(self, lows: tuple[int, ...], highs: tuple[int, ...]) -> None: ...
-
-def last_duplicates(
-    indices: NDArray[Any], intake: Indices, length: int, batches: int
-) -> NDArray[Any] | None: ...

@@ -4,25 +4,21 @@ A check runs before anything is written. Stages still test each index as they us
 another thread may be rewriting the array.
 """
 
-import numpy as np
-
-from fastops._runtime.memory import empty
-
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport uint64_t
-from libc.string cimport memset
 
 from fastops._engine.blocks cimport INDICES, OFFSETS
 from fastops._engine.stages cimport Check
 from fastops._runtime.team cimport Demand, Span, launch, share
-from fastops._simd.table cimport CLIP, DESCENDS, NEGATIVE, OUTSIDE, RAISE, WRAP_AROUND, leaves
-from fastops._simd.vector cimport read_index, size_of
+from fastops._simd.table cimport (
+    CLIP, DESCENDS, DROP, GROUPS, NEGATIVE, OUTSIDE, RAISE, WRAP_AROUND, leaves,
+)
+from fastops._simd.vector cimport i64, read_index, size_of
 
 cnp.import_array()
 
-INDEX_MODES = {"raise": RAISE, "wrap": WRAP_AROUND, "clip": CLIP}
-cdef object INTP = np.dtype(np.intp)
+INDEX_MODES = {"raise": RAISE, "wrap": WRAP_AROUND, "clip": CLIP, "drop": DROP}
+GROUPS_MODE = GROUPS
 
 # Threads only ever set the findings, so they need no lock.
 ctypedef struct Survey:
@@ -43,6 +39,8 @@ cdef class Indices:
     cdef void bind(self, Call* call, void** arrays) noexcept:
         call.axis_length = cnp.PyArray_DIM(<cnp.ndarray>arrays[self.table], self.axis)
         call.axis_stride = cnp.PyArray_STRIDE(<cnp.ndarray>arrays[self.table], self.axis)
+        if not arrays[INDICES]:  # Then the rows are taken as they come.
+            call.index_count = call.axis_length
 
     cdef void resolve(self, Call* call, idx* rows, const char* indices, idx count) noexcept nogil:
         """Turn indices into rows of the axis. A bad one fails the call, and gives some row."""
@@ -88,21 +86,24 @@ cdef class IndexCheck(Check):
         if size:
             launch(_survey, &job, Demand(size, 0, call.index_count, False))
         call.findings = NEGATIVE * job.negative + OUTSIDE * job.outside + DESCENDS * job.descends
-        return not job.outside or (
+        return not job.outside or self.indices.mode == DROP or (
             self.indices.mode != RAISE and (call.axis_length > 0 or not self.needs_rows)
         )
 
 
 @cython.final
 cdef class OffsetCheck(Check):
-    """The contiguous intp OFFSETS must rise from 0 to the number of indices."""
+    """The contiguous intp OFFSETS must rise from 0 to the number of indices, or else rows."""
 
     cdef bint passes(self, Call* call) except -1:
-        cdef idx previous = 0, offset, k
+        cdef idx previous = 0, longest = 0, offset, k
+        cdef const i64* offsets = <const i64*>call.data[OFFSETS]
         cdef bint falls = read_index(call.data[OFFSETS], sizeof(idx)) != 0
         for k in range(call.offset_count):
-            offset = read_index(call.data[OFFSETS] + k * sizeof(idx), sizeof(idx))
+            offset = offsets[k]
+            longest = max(longest, offset - previous)
             falls, previous = falls | (offset < previous), offset
+        call.longest_bag = longest
         return not falls and previous == call.index_count
 
 
@@ -127,32 +128,3 @@ cdef class OriginCheck(Check):
                 if not low < origin < high:
                     return False
         return True
-
-
-def last_duplicates(cnp.ndarray indices, Indices intake, idx length, idx batches):
-    """For each index, find the position in its batch of the last one that chooses the same row.
-
-    Returns None if an index is bad. The rows are looked up in a hash table, from the last back.
-    """
-    cdef idx count = cnp.PyArray_SIZE(indices) // batches, batch, i, slot
-    cdef int bits = int(2 * count).bit_length()
-    cdef cnp.ndarray result = empty((<object>indices).shape, INTP)
-    cdef cnp.ndarray scratch = empty((count + (<idx>1 << bits),), INTP)
-    cdef idx* last = <idx*>cnp.PyArray_DATA(result)
-    cdef idx* rows = <idx*>cnp.PyArray_DATA(scratch)
-    cdef idx* table = rows + count
-    cdef const char* given = cnp.PyArray_BYTES(indices)
-    cdef Call call
-    call.axis_length, call.failed = length, not length
-    with nogil:
-        for batch in range(batches if length else 0):
-            intake.resolve(&call, rows, given + batch * count * size_of(intake.scalar_type), count)
-            memset(table, -1, sizeof(idx) << bits)
-            for i in range(count - 1, -1, -1):
-                slot = <uint64_t>rows[i] * 0x9e3779b97f4a7c15ULL >> (64 - bits)
-                while table[slot] >= 0 and rows[table[slot]] != rows[i]:
-                    slot = (slot + 1) & ((<idx>1 << bits) - 1)
-                if table[slot] < 0:
-                    table[slot] = i
-                last[batch * count + i] = table[slot]
-    return None if call.failed else result

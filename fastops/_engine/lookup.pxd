@@ -6,6 +6,9 @@ from fastops._simd.table cimport Owner
 cdef enum:  # what to do with the chosen rows; any other value is a scalar type to add to them
     TAKE = -1
     PUT = -2
+    CLEAR_DROPPED = -3  # write zeros to the list where an index is dropped
+    KEEP_GREATER = -4
+    KEEP_LESS = -5
 
 # How a grid falls into tables, indices and rows.
 ctypedef struct Form:
@@ -20,6 +23,7 @@ ctypedef struct Picker:
     int table  # SOURCE or TARGET
     void* indices
     idx list_item
+    int scalar_type  # for KEEP_GREATER and KEEP_LESS
 
 cdef Form form_of(const Grid* grid, int table) noexcept nogil
 cdef int fit_lookup(Picker picker, Grid* grid, Fitting* fitting) except -1

@@ -14,13 +14,13 @@ from fastops._engine.blocks cimport (
 )
 from fastops._engine.intake cimport Indices
 from fastops._engine.loops cimport Walk, start_walk, step_walk
-from fastops._engine.mover cimport STREAMED_ROW, add_loops, move_loops
-from fastops._engine.stages cimport COMPUTE_BYTES, Reader
+from fastops._engine.mover cimport STREAMED_ROW, add_loops, clear_bytes, move_loops
+from fastops._engine.stages cimport COMPUTE_BYTES, MOST_EFFORT, Reader
 from fastops._engine.strided cimport tabulate
 from fastops._runtime.sizes cimport LINE, ceil_div, magnitude
 from fastops._runtime.team cimport Demand
 from fastops._simd.table cimport (
-    MAX_LOOPS, NEGATIVE, OUTSIDE, Hints, Lookup, Loop, l2_bytes, leaves, prefetch_bytes,
+    CLIP, DROP, MAX_LOOPS, NEGATIVE, OUTSIDE, Hints, Lookup, Loop, l2_bytes, leaves, prefetch_bytes,
 )
 from fastops._simd.vector cimport I32, I64, prefetch, size_of
 
@@ -90,7 +90,7 @@ cdef int fit_lookup(Picker picker, Grid* grid, Fitting* fitting) except -1:
     cdef idx total = product(grid.count, grid.ndim), row = form.row_items * picker.list_item
     cdef idx budget = fitting.budget
     fitting.traffic = 2 * total * grid.item[listed]
-    fitting.effort = <idx>min(2.0 * form.tables * form.indices * max(row, LEAST_ROW), 1e18)
+    fitting.effort = <idx>min(2.0 * form.tables * form.indices * max(row, LEAST_ROW), MOST_EFFORT)
     fitting.scratch = min(<idx>CHUNK, form.indices * form.tables) * sizeof(idx)
     fitting.scratch *= 1 if picker.action == TAKE else 2
     fitting.wants_scratch = _list_is_awkward(grid, listed, form)
@@ -134,7 +134,7 @@ cdef idx prepare_lookup(Picker picker, const Grid* grid, Call* call) noexcept:
 
 
 cdef inline Loop _directed(const Visit* visit, idx count, idx table, idx listed) noexcept nogil:
-    if visit.picker.action == TAKE:
+    if visit.picker.table == SOURCE:
         return Loop(count, table, listed)
     return Loop(count, listed, table)
 
@@ -147,11 +147,12 @@ cdef void _pick_one_by_one(
     cdef Hints hints = Hints(False, 0, 0)
     cdef char* row
     cdef char* entry
-    cdef idx i
+    cdef idx i, position
     visit.row[visit.row_ndim] = lookup.outer
     for i in range(lookup.count):
-        row = rows + chosen[i] * lookup.table_stride
-        entry = listed + (lookup.positions[i] if lookup.positions else i) * lookup.list_stride
+        position = lookup.positions[i] if lookup.positions else i
+        row = rows + chosen[i] * lookup.table_stride + position * lookup.table_step
+        entry = listed + position * lookup.list_stride
         prefetch(rows + chosen[min(i + 4, lookup.count - 1)] * lookup.table_stride)
         if visit.picker.action == TAKE:
             move_loops(entry, row, visit.picker.list_item, visit.row, ndim, hints)
@@ -161,11 +162,28 @@ cdef void _pick_one_by_one(
             add_loops(row, entry, visit.picker.action, visit.row, ndim, 0)
 
 
+cdef void _clear_dropped(char* listed, const Lookup* lookup) noexcept nogil:
+    cdef const char* rows = lookup.indices
+    cdef idx _table, i
+    for _table in range(lookup.outer.count):
+        for i in range(lookup.count):
+            if (<const idx*>rows)[i] < 0:
+                clear_bytes(listed + i * lookup.list_stride, lookup.row_bytes, False)
+        listed, rows = listed + lookup.outer.dst, rows + lookup.index_step
+
+
 cdef inline bint _pick(Visit* visit, char* rows, char* listed, Lookup* lookup) noexcept nogil:
     """Tell whether every index was inside [0, length)."""
     if visit.one_by_one:
         _pick_one_by_one(visit, rows, listed, lookup)
         return True
+    if visit.picker.action == CLEAR_DROPPED:
+        _clear_dropped(listed, lookup)
+        return True
+    if visit.picker.action == KEEP_GREATER or visit.picker.action == KEEP_LESS:
+        return lookup.count == leaves.scatter_extreme(
+            rows, listed, visit.picker.scalar_type, visit.picker.action == KEEP_LESS, lookup
+        )
     if visit.picker.action == PUT:
         return leaves.put(rows, listed, lookup) == lookup.count
     if visit.picker.action != TAKE:
@@ -188,6 +206,7 @@ cdef void _visit(Visit* visit, char* rows, char* listed, const char* indices) no
     if (
         (index_type == I32 or index_type == I64) and not call.findings & (NEGATIVE | OUTSIDE)
         and not (visit.owner or visit.one_by_one or across)
+        and visit.picker.action != CLEAR_DROPPED
     ):
         lookup.indices = indices
         if lookup.ahead:
@@ -196,6 +215,9 @@ cdef void _visit(Visit* visit, char* rows, char* listed, const char* indices) no
         if _pick(visit, rows, listed, &lookup) or visit.picker.action != TAKE:
             return
 
+    # A gather reads some row for a dropped index, and clears it later.
+    cdef int mode = (<Indices>visit.picker.indices).mode
+    mode = CLIP if mode == DROP and visit.picker.action == TAKE else mode
     cdef idx group = 1  # tables that are done together, for each chunk of indices
     if tables.indices:
         if tables.indices == count * size and not (visit.owner or visit.one_by_one):
@@ -215,10 +237,11 @@ cdef void _visit(Visit* visit, char* rows, char* listed, const char* indices) no
         lookup.outer.count, at = min(group, tables.count - first), 0
         while at < count:
             taken = min(chunk, count - at)
-            (<Indices>visit.picker.indices).resolve(
-                call, visit.scratch, indices + first * tables.indices + at * size,
-                taken * (lookup.outer.count if tables.indices else 1),
-            )
+            if not leaves.resolve(
+                visit.scratch, indices + first * tables.indices + at * size, index_type,
+                taken * (lookup.outer.count if tables.indices else 1), lookup.length, mode,
+            ):
+                call.failed = True
             lookup.count = taken
             if visit.owner:
                 lookup.count = leaves.select(
@@ -226,7 +249,7 @@ cdef void _visit(Visit* visit, char* rows, char* listed, const char* indices) no
                 )
             lookup.available = lookup.count
             _pick(
-                visit, rows + first * tables.table,
+                visit, rows + first * tables.table + at * lookup.table_step,
                 listed + first * tables.listed + at * lookup.list_stride, &lookup,
             )
             at += taken
@@ -244,11 +267,15 @@ cdef void look_up(
 ) noexcept nogil:
     """Take, put or add the rows of one block. An `owner` touches only its own rows."""
     cdef Call* call = block.call
-    cdef idx item = block.grid.item[picker.table]
+    cdef idx item = (
+        picker.list_item if picker.action == CLEAR_DROPPED else block.grid.item[picker.table]
+    )
     cdef idx index_size = size_of((<Indices>picker.indices).scalar_type)
     cdef View views[3]
     views[0], views[1] = array_view(block, picker.table, call.data[picker.table]), listed
     views[2] = array_view(block, INDICES, call.data[INDICES])
+    if picker.action == CLEAR_DROPPED:  # The table is not touched, so it must not split the rows.
+        views[0] = listed
     cdef Along loops[MAX_LOOPS]
     cdef int ndim = tabulate(<idx*>loops, block, views, 3), inner = 0, k
     cdef Along row = Along(1, item, picker.list_item, 0), chosen = Along(1, 0, 0, index_size)
@@ -262,15 +289,16 @@ cdef void look_up(
         _remove(loops, &ndim, 0)
     while inner < ndim and not loops[inner].indices:
         pieces, inner = pieces * loops[inner].count, inner + 1
-    if inner < ndim and loops[inner].indices == index_size and not loops[inner].table:
+    if inner < ndim and loops[inner].indices == index_size:
         chosen = loops[inner]
         _remove(loops, &ndim, inner)
     for k in range(inner, ndim):
         sharing *= 1 if loops[k].indices else loops[k].count
 
     visit.picker, visit.call, visit.owner, visit.scratch = picker, call, owner, <idx*>block.scratch
-    visit.one_by_one = pieces >= MANY_PIECES or (
-        chosen.count < FEW_INDICES and row.count * item < LINE and sharing >= MANY_PIECES
+    visit.one_by_one = picker.action >= PUT and (
+        pieces >= MANY_PIECES
+        or (chosen.count < FEW_INDICES and row.count * item < LINE and sharing >= MANY_PIECES)
     )
     if visit.one_by_one:
         visit.row[0], visit.row_ndim = (
@@ -283,7 +311,8 @@ cdef void look_up(
     visit.lookup = Lookup(
         indices=NULL, index_size=index_size, index_step=visit.tables.indices, count=chosen.count,
         available=chosen.count, length=call.axis_length, table_stride=call.axis_stride,
-        list_stride=chosen.listed, positions=NULL, row_bytes=row.count * item,
+        table_step=chosen.table, list_stride=chosen.listed, positions=NULL,
+        row_bytes=row.count * item,
         outer=_directed(&visit, visit.tables.count, visit.tables.table, visit.tables.listed),
         ahead=call.rows_ahead, sweep=call.sweep, stream=False,
     )
@@ -314,7 +343,8 @@ cdef class IndexedReader(Reader):
 
     def __init__(self, Indices indices, idx item):
         self.indices, self.keeps_order = indices, True
-        self.picker = Picker(TAKE, SOURCE, <void*>indices, item)
+        self.picker = Picker(TAKE, SOURCE, <void*>indices, item, 0)
+        self.fills_late = indices.mode == DROP
 
     cdef int fit(self, Grid* grid, Fitting* fitting) except -1:
         return fit_lookup(self.picker, grid, fitting)
@@ -324,3 +354,9 @@ cdef class IndexedReader(Reader):
 
     cdef void read(self, Block* block, View result, bint stream) noexcept nogil:
         look_up(self.picker, block, result, NULL, stream)
+
+    cdef void fill(self, Block* block, View result) noexcept nogil:
+        cdef Picker clearer = Picker(
+            CLEAR_DROPPED, SOURCE, self.picker.indices, block.grid.item[TARGET], 0
+        )
+        look_up(clearer, block, result, NULL, False)

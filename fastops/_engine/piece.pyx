@@ -14,7 +14,7 @@ from fastops._engine.blocks cimport (
     product, strides_of,
 )
 from fastops._engine.loops cimport merge_table, sort_by_stride
-from fastops._engine.stages cimport COMPUTE_BYTES, Fitting
+from fastops._engine.stages cimport COMPUTE_BYTES, MOST_EFFORT, Fitting
 from fastops._engine.strided cimport BlockMover, plan_block_mover, run_of, size_strided_blocks
 from fastops._runtime.sizes cimport LINE, round_up
 from fastops._simd.table cimport MAX_LOOPS
@@ -29,8 +29,6 @@ cdef enum:
     ROW_ITEMS = 64  # for shorter rows, a pass through scratch costs less than the calls
     WORTH_REPLANNING = 1 << 21  # effort that repays trying a second order of the loops
     PINNED = 1 << 30  # more than any number of lanes
-
-cdef double MOST_EFFORT = 1e18
 
 
 @cython.final

@@ -6,5 +6,5 @@ from fastops._engine.stages import Writer
 @final
 class IndexedWriter(Writer):
     def __init__(
-        self, indices: Indices, item: int, adds: int | None = None, sum_type: int = -1
+        self, indices: Indices, reduce: str, item: int, value_type: int = 0, target_type: int = 0
     ) -> None: ...

@@ -1,4 +1,4 @@
-"""Writes or adds rows by index, with each row's updates in the order of the indices.
+"""Sets, adds to or compares with rows by index, with each row's updates in the indices' order.
 
 So every element of the target has one thread. The threads share out a loop over tables or columns
 if there is a long one. Otherwise sorted indices are cut where the row changes, and unsorted ones
@@ -11,11 +11,13 @@ from fastops._engine.blocks cimport (
     TARGET, Block, Call, Grid, View, clip_block, strides_of,
 )
 from fastops._engine.intake cimport Indices
-from fastops._engine.lookup cimport PUT, Form, Picker, fit_lookup, form_of, look_up, prepare_lookup
+from fastops._engine.lookup cimport (
+    KEEP_GREATER, KEEP_LESS, PUT, Form, Picker, fit_lookup, form_of, look_up, prepare_lookup,
+)
 from fastops._engine.stages cimport Fitting, Writer
 from fastops._runtime.sizes cimport LINE, ceil_div, idx, magnitude
 from fastops._runtime.team cimport Demand, Span, share
-from fastops._simd.table cimport Owner, owns, prefetch_bytes
+from fastops._simd.table cimport DROP, NEGATIVE, OUTSIDE, Owner, owns, prefetch_bytes
 from fastops._simd.vector cimport F32, F64, F64_INTO_F32
 
 cdef enum:
@@ -81,7 +83,7 @@ cdef Owner _owner(const Call* call, idx part, idx parts) noexcept nogil:
         and call.axis_length >> shift >= 32 * parts
     ):
         shift += 1
-    return Owner(shift, hashes.begin, hashes.end - hashes.begin)
+    return Owner(shift, hashes.begin, hashes.end - hashes.begin - 1)
 
 
 @cython.final
@@ -91,13 +93,15 @@ cdef class IndexedWriter(Writer):
     cdef Indices indices
     cdef Picker picker
 
-    def __init__(self, Indices indices, idx item, adds=None, int sum_type=-1):
-        """Overwrite rows with items of `item` bytes, or add terms of the scalar type `adds`."""
-        cdef int action = PUT if adds is None else adds
-        if action == F64 and sum_type == F32:
+    def __init__(self, Indices indices, str reduce, idx item, int value_type=0, int target_type=0):
+        """The values have `item` bytes. Unless `reduce` is "set", the scalar types matter too."""
+        cdef int action = (
+            {"set": PUT, "max": KEEP_GREATER, "min": KEEP_LESS, "sum": value_type}[reduce]
+        )
+        if action == F64 and target_type == F32:
             action = F64_INTO_F32
         self.indices, self.keeps_order, self.claims = indices, True, True
-        self.picker = Picker(action, TARGET, <void*>indices, item)
+        self.picker = Picker(action, TARGET, <void*>indices, item, target_type)
 
     cdef int fit(self, Grid* grid, Fitting* fitting) except -1:
         return fit_lookup(self.picker, grid, fitting)
@@ -169,6 +173,9 @@ cdef class IndexedWriter(Writer):
         cdef Owner owner
         if block.parts > 1 and _choose_split(block.grid, block.call, block.parts) == BY_OWNER:
             owner = _owner(block.call, block.part, block.parts)
+            look_up(self.picker, block, values, &owner, False)
+        elif self.indices.mode == DROP and block.call.findings & (NEGATIVE | OUTSIDE):
+            owner = _owner(block.call, 0, 1)  # who owns every row, but no dropped index
             look_up(self.picker, block, values, &owner, False)
         else:
             look_up(self.picker, block, values, NULL, False)

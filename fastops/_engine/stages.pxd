@@ -5,6 +5,9 @@ from fastops._runtime.team cimport Demand
 cdef enum:
     COMPUTE_BYTES = 32768  # of a block that is converted or added: it spreads the cost of a fetch
 
+cdef extern from *:
+    const double MOST_EFFORT "1e18"  # Efforts stop here, so that adding a few cannot overflow.
+
 # What the pipeline tells a reader or writer about a grid, and what it learns from them.
 ctypedef struct Fitting:
     idx budget  # the most items that a block should have; 0 if it is not held in scratch
@@ -23,6 +26,7 @@ cdef class Access:
 
     cdef int fit(self, Grid* grid, Fitting* fitting) except -1
     cdef void prepare(self, const Grid* grid, Call* call, Demand* demand) noexcept
+    cdef int precede(self, const Grid* grid, Call* call) except -1
     cdef bint claim(self, Block* block) noexcept nogil
 
 

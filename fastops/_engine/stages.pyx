@@ -15,6 +15,10 @@ cdef class Access:
     cdef void prepare(self, const Grid* grid, Call* call, Demand* demand) noexcept:
         """Adjust the demand to what is known only now that the call's checks have run."""
 
+    cdef int precede(self, const Grid* grid, Call* call) except -1:
+        """Do work that several blocks need, into `call.partials`, which is later given back."""
+        return 0
+
     cdef bint claim(self, Block* block) noexcept nogil:
         """Clip a block to this thread's share of it; tell whether there is any."""
         return True

@@ -7,16 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 from fastops._engine.lookup import IndexedReader
 from fastops._plan import tracks
-from fastops._plan.arrays import unpack
+from fastops._plan.arrays import as_operand, overlaps_itself, unpack
+from fastops._plan.axes import SeveralAxes, names_several
 from fastops._plan.conversion import Conversion
-from fastops._plan.copies import in_layout, plain, rearrange
-from fastops._plan.indices import INDICES, RAISE, Lookup, refuse
+from fastops._plan.copies import as_plain, in_layout, plain, rearrange
+from fastops._plan.indices import DROP, INDICES, RAISE, Lookup, refuse
 from fastops._plan.layout import Arrangement
 from fastops._plan.operators import OUT, SOURCE, planned
+from fastops._plan.pieces import clearing
 from fastops._plan.results import Result
 from fastops._plan.tracks import Loops, memory_order
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from numpy.typing import ArrayLike, DTypeLike
 
     from fastops._plan.typing import Array, DType, Shape
@@ -26,7 +30,7 @@ def _in_order_of_memory(
     arrangement: Arrangement, lookup: Lookup, dtype: DType, *arguments: Any
 ) -> Any:
     """Gather from a transposed or blocked table as it lies, and then rearrange the rows."""
-    out, x, indices, _, _, mode, _, scale, shift = arguments
+    out, x, indices, _, _, mode, _, _, scale, shift = arguments
     data, own, shape = unpack(x, "x")
     axis, order, blocks = lookup.axis, *arrangement
     try:
@@ -48,28 +52,34 @@ def _in_order_of_memory(
 
 @planned(out=OUT.freed(), x=SOURCE.freed(), indices=INDICES)
 def _gather(
-    out: Any, x: Any, indices: Array, axis: Any, batch_dims: Any, mode: Any, dtype: Any,
-    scale: Any, shift: Any,
+    out: Any, x: Any, indices: Array, axis: Any, batch_dims: Any, mode: Any, elementwise: Any,
+    dtype: Any, scale: Any, shift: Any,
 ) -> Any:  # fmt: skip
     data, arrangement, shape = unpack(x, "x")
-    lookup = Lookup(shape, indices, axis, batch_dims, mode)
+    lookup = Lookup(shape, indices, axis, batch_dims, mode, elementwise)
     convert = Conversion(data.dtype, lookup.shape, out, dtype, scale, shift)
     result = Result(out, lookup.shape, convert.dtype, (data, indices, scale, shift))
     if arrangement is None and (order := memory_order(data)):
         arrangement = Arrangement(order, ())
-    if arrangement and not lookup.batch_dims and arrangement.block_of(lookup.axis) == 1:
+    if (
+        arrangement
+        and lookup.is_shared
+        and arrangement.block_of(lookup.axis) == 1
+        and not (lookup.mode == DROP and convert.converter)  # Its zeros must not be converted.
+        and not overlaps_itself(data)
+    ):
         return functools.partial(_in_order_of_memory, arrangement, lookup, convert.dtype)
-    data, axis = plain(x, "x"), lookup.axis
-    stage = lookup.stage(tracks.SOURCE)
-    options: dict[str, Any] = {
-        "indices": stage,
-        "refuse": lambda _, x, indices, *others: refuse(indices, axis, x.shape[axis]),
-    }
-    if result.is_empty or not shape[axis]:
-        return result.plan(checks=[lookup.check(stage, convert.dtype.itemsize)], **options)
+    data, axis, item = plain(x, "x"), lookup.axis, convert.dtype.itemsize
+    reads = shape[axis] and not result.is_empty
     # A new result is simply dropped at a bad index, but `out` must not be touched.
-    if result.is_out and lookup.mode == RAISE:
-        options["checks"] = [lookup.check(stage)]
+    checks = not reads or (result.is_out and lookup.mode == RAISE)
+    options = lookup.options(
+        indices, tracks.SOURCE, lambda _, x, *rest: x.shape[axis], checks, item
+    )
+    if not reads:
+        return result.plan(
+            [] if result.is_empty else [clearing(lookup.shape, result.strides, item)], **options
+        )
     if out is None or (result.is_out and out.flags.c_contiguous):
         options["axes"] = convert.factors.axes | {
             tracks.TARGET: tuple(range(len(lookup.shape))),
@@ -78,20 +88,19 @@ def _gather(
         }
     strides = lookup.strides(tracks.SOURCE, data.strides, indices) | convert.factors.strides
     strides[tracks.TARGET] = result.strides
-    return result.plan(
-        convert.pieces([Loops(lookup.shape, strides)], IndexedReader(stage, convert.item)),
-        **convert.operands(),
-        **options,
-    )
+    reader = IndexedReader(options["indices"], convert.item)
+    pieces = convert.pieces([Loops(lookup.shape, strides)], reader)
+    return result.plan(pieces, **convert.operands(), **options)
 
 
 def gather(
     x: ArrayLike,
-    indices: ArrayLike,
-    axis: int = 0,
+    indices: ArrayLike | tuple[ArrayLike, ...],
+    axis: int | Sequence[int] = 0,
     *,
     batch_dims: int = 0,
     mode: str = "raise",
+    elementwise: bool = False,
     dtype: DTypeLike | None = None,
     scale: ArrayLike | None = None,
     shift: ArrayLike | None = None,
@@ -103,11 +112,15 @@ def gather(
     ----------
     x : array_like or BlockedArray
     indices : array_like of int
-    axis : int
+    axis : int or tuple of int
+        Several adjacent axes take a tuple of as many index arrays, as in ``x[rows, columns]``.
     batch_dims : int
         This many leading axes, `axis` at most, are shared by `x` and `indices`.
-    mode : {"raise", "wrap", "clip"}
+    mode : {"raise", "wrap", "clip", "drop"}
         What an index outside the axis means. With "raise", negative ones count from the end.
+        With "drop", they are outside too, and give zeros.
+    elementwise : bool
+        `indices` has `x`'s rank, and picks one element at each position: `numpy.take_along_axis`.
     dtype, scale, shift : optional
         Convert in the same pass, as `to_plain` would convert the result.
     out : ndarray, optional
@@ -122,7 +135,11 @@ def gather(
     >>> fo.gather([[1, 2, 3], [4, 5, 6]], [[2], [0]], 1, batch_dims=1).tolist()
     [[3], [4]]
     """
-    return _gather(out, x, indices, axis, batch_dims, mode, dtype, scale, shift)
+    if type(axis) is not int and names_several(axis):
+        table = as_plain(as_operand(x, "x"))
+        axes = SeveralAxes(table.shape, indices, axis, mode, elementwise)
+        (x, indices), axis, mode = axes.view(table), axes.first, axes.flat_mode
+    return _gather(out, x, indices, axis, batch_dims, mode, elementwise, dtype, scale, shift)
 
 
 def batch_gather(x: ArrayLike, indices: ArrayLike, *, out: Array | None = None) -> Array:
@@ -143,4 +160,4 @@ def batch_gather(x: ArrayLike, indices: ArrayLike, *, out: Array | None = None) 
     >>> fo.batch_gather([[1, 2, 3], [4, 5, 6]], [2, 0]).tolist()
     [[3, 1], [6, 4]]
     """
-    return _gather(out, x, indices, 1, 0, "raise", None, None, None)
+    return _gather(out, x, indices, 1, 0, "raise", False, None, None, None)

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from fastops._engine.boxes import BoxReader
 from fastops._engine.inlayout import InLayout
-from fastops._engine.piece import Piece, Pipeline
-from fastops._engine.strided import Zeros
+from fastops._engine.piece import Piece
 from fastops._plan.arrays import unpack
 from fastops._plan.blocked import BlockedArray
 from fastops._plan.borders import CONSTANT, Border, Fill, reading
@@ -18,7 +17,7 @@ from fastops._plan.copies import as_plain, plain, rearrange
 from fastops._plan.folds import FoldAxis, fold_piece, require_c_order
 from fastops._plan.operators import SOURCE as SOURCE_ROLE
 from fastops._plan.operators import Operator, planned
-from fastops._plan.pieces import clear_lanes
+from fastops._plan.pieces import clear_lanes, clearing
 from fastops._plan.results import Result
 from fastops._plan.tracks import SOURCE, TARGET, Loops
 from fastops._plan.widths import Widths, channel_fill, numpy_fill, numpy_widths, spatial_widths
@@ -279,7 +278,7 @@ def _pad_grad(out: Any, grad: Any, pad_width: Any, mode: Any, dtype: Any) -> Any
     starts, kept, befores = widths.kept(shape)
     clear, offset, item = [], 0, sums.dtype.itemsize
     if kept != shape:  # What was cropped gets zeros.
-        clear = [Piece(Pipeline(item, item, reader=Zeros()), shape, {TARGET: result.strides})]
+        clear = [clearing(shape, result.strides, item)]
         offset = sum(map(operator.mul, starts, result.strides))
     if 0 in kept:
         return result.plan(clear)

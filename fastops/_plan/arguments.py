@@ -97,3 +97,9 @@ def option(value: object, name: str, options: dict[str, int]) -> int:
         return options[value]  # type: ignore[index]
     except (KeyError, TypeError):
         raise ValueError(f"{name} is {value!r}, but must be one of {', '.join(options)}") from None
+
+
+def flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} is {value!r:.80}, but must be True or False")
+    return bool(value)

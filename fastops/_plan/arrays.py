@@ -95,7 +95,9 @@ def same_place(a: Array, b: Array) -> bool:
     )
 
 
-def _overlaps_itself(array: Array) -> bool:
+def overlaps_itself(array: Array) -> bool:
+    if not array.nbytes:
+        return False
     span = array.itemsize
     for stride, length in sorted(zip(map(abs, array.strides), array.shape)):
         if length > 1 and stride < span:
@@ -115,7 +117,7 @@ def check_writable(array: Array, name: str) -> None:
     flags = array.flags
     if not flags.writeable:
         raise ValueError(f"{name} is read-only")
-    if not flags.c_contiguous and array.nbytes and _overlaps_itself(array):
+    if not flags.c_contiguous and overlaps_itself(array):
         raise ValueError(f"{name} overlaps itself: shape {array.shape}, strides {array.strides}")
 
 

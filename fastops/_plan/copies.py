@@ -88,6 +88,12 @@ def in_layout(data: Array, arrangement: Arrangement, shape: Shape) -> InLayout:
     return array
 
 
+def into_layout(x: Array, like: InLayout) -> Array:
+    """Return the physical data of a plain array in another's layout, with zeros in its lanes."""
+    blocked: InLayout = rearrange(None, x, False, None, like._tag, InLayout, None, None, None)
+    return blocked._data
+
+
 def as_plain(x: Any, name: str = "x") -> Array:
     """Return the logical array of an operand: a view if it has no blocks, else a copy."""
     data, arrangement, _ = unpack(x, name)

@@ -122,11 +122,14 @@ def _as_loops(nest: Nest, tracks: Sequence[int]) -> Loops:
     return Loops(counts, dict(zip(tracks, zip(*strides))), dict(zip(tracks, offsets)), valid)
 
 
+def clearing(counts: Shape, strides: Shape, item: int, offset: int = 0) -> Piece:
+    """Return the piece that writes zeros to a target."""
+    return Piece(Pipeline(item, item, reader=Zeros()), counts, {TARGET: strides}, {TARGET: offset})
+
+
 def _clearing(lanes: list[Nest], item: int) -> list[Piece]:
-    if not lanes:
-        return []
-    pipeline = Pipeline(item, item, reader=Zeros())
-    return [Piece(pipeline, *_as_loops(nest, [TARGET])[:3]) for nest in lanes]
+    nests = [(_as_loops(nest, [TARGET]), nest[0][0]) for nest in lanes]
+    return [clearing(loops.counts, loops.strides[TARGET], item, at) for loops, at in nests]
 
 
 def clear_lanes(shape: Shape, placement: Placement, item: int) -> list[Piece]:

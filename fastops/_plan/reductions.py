@@ -10,7 +10,7 @@ import numpy as np
 
 from fastops._engine.convert import Converter
 from fastops._plan import dtypes
-from fastops._plan.arguments import option
+from fastops._plan.arguments import flag, option
 from fastops._plan.borders import one_fill
 from fastops._plan.conversion import check_convertible, dtype_of, plain_converter
 from fastops._plan.dtypes import BOOL, F16, F32, F64, U64, Number
@@ -19,12 +19,6 @@ from fastops._plan.typing import Array, DType
 REDUCTIONS = {"sum": 0, "mean": 1, "max": 2, "min": 3}
 SUM, MEAN, MAX, MIN = REDUCTIONS.values()
 POSITION: DType = np.dtype(np.int64)
-
-
-def _flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} is {value!r:.80}, but must be True or False")
-    return bool(value)
 
 
 def _number(dtype: Any) -> Number:
@@ -47,8 +41,8 @@ class Reduction:
         """`ignore_nan` ends up false for terms that have no NaN. `empty` has the result's dtype."""
         self.kind = option(reduce, "reduce", REDUCTIONS)
         self.source = terms = dtypes.convertible(source, name)
-        self.ignore_nan = _flag(ignore_nan, "ignore_nan") and terms.scalar_type >= F16
-        self.return_indices = _flag(return_indices, "return_indices")
+        self.ignore_nan = flag(ignore_nan, "ignore_nan") and terms.scalar_type >= F16
+        self.return_indices = flag(return_indices, "return_indices")
         if self.is_extreme and terms.is_complex:
             raise TypeError(f"{name} has dtype {source}, but complex numbers have no {reduce}")
         if self.is_extreme and weighted:

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from fastops._engine.inlayout import InLayout
 from fastops._engine.piece import Piece
 from fastops._engine.plan import Plan, strides_of_new
 from fastops._plan import copies, dtypes
-from fastops._plan.arrays import check_writable, overlaps, same_place, unpack
+from fastops._plan.arrays import as_target, check_writable, overlaps, same_place, unpack
 from fastops._plan.layout import Layout, physical_shape
 from fastops._plan.typing import Array, DType, Shape
 
@@ -47,6 +47,23 @@ def deliver(result: Array, out: Any) -> Any:
         return result
     copies.copy(result, out=out._data if isinstance(out, InLayout) else out)
     return out
+
+
+def reshaping(run: Callable[[Any], Any], out: Any, shape: Shape, flat: Shape) -> Any:
+    """Give `shape` to what `run` returns, which takes an `out` of the `flat` shape, or None."""
+    data = target = None
+    if out is not None:
+        operand = as_target(out, "out")
+        data = check_out(operand, shape, unpack(operand, "out")[0].dtype)
+        target = data.reshape(flat) if data.flags.c_contiguous else np.empty(flat, data.dtype)
+    returned = run(target)
+    result, *others = [
+        a.reshape(shape) for a in (returned if type(returned) is tuple else [returned])
+    ]
+    if data is not None and not data.flags.c_contiguous:
+        deliver(result, data)
+    result = result if out is None else out
+    return (result, *others) if others else result
 
 
 class Result:

@@ -36,6 +36,11 @@ class Loops(NamedTuple):
         return Loops((*self.counts, 2), strides, self.offsets, self.valid and (*self.valid, 2))
 
 
+def unlooped(ndim: int, k: int = 0) -> int:
+    """Number a free length that has no loop: past `ndim` loops, and one over complex parts."""
+    return ndim + 1 + k
+
+
 def broadcast_axes(array: Array, shape: Shape, name: str) -> Axes:
     """Line an array's axes up with the last of `shape`, to which it must broadcast."""
     first = len(shape) - array.ndim

@@ -53,6 +53,7 @@ ctypedef struct Lookup:
     idx available  # indices that may be read ahead, from the first on
     idx length  # rows in the table; a leaf stops at the first index outside it
     idx table_stride
+    idx table_step  # how far the table itself moves for each index
     idx list_stride  # of the other array, which has one row per index
     const idx* positions  # scatter only: each index's row in that array; NULL for 0, 1, ...
     idx row_bytes
@@ -66,7 +67,7 @@ ctypedef struct Lookup:
 ctypedef struct Owner:
     int shift
     unsigned int first
-    unsigned int count
+    unsigned int last  # counted from the first
 
 # start + scales[0] * sources[0] + ..., over `items` items.
 ctypedef struct Sum:
@@ -75,11 +76,26 @@ ctypedef struct Sum:
     const char** sources
     idx count
     const char* scales  # in the sum's type; NULL for none
-    const char* partial  # the sum so far, in the sum's type; NULL to begin at zero
-    bint negative_zero  # begin at -0.0, which changes no addend
+    const char* partial  # the sum so far, in the sum's type; NULL to begin at -0.0
     bint unfinished  # store the sum's type, not `scalar_type`
     bint stream
     idx ahead  # prefetch `sources[i + ahead]`; 0 for none
+
+# Bags of rows to reduce. Bag k has the listed rows from `ends[k - 1]`, or 0, to `ends[k]`.
+ctypedef struct Bags:
+    int reduction  # SUM, MAX or MIN. An empty bag gives zeros.
+    bint ignore_nan  # for MAX and MIN
+    int scalar_type  # of the rows. Sums of types narrower than four bytes are float32.
+    idx items
+    const char* table
+    const idx* rows  # NULL for single floats that follow one another; those go in several lanes
+    idx row_stride
+    idx ahead  # prefetch this many rows on, which are listed too; 0 for none
+    const char* weights  # for float sums: one for each listed row, in the sum's type
+    idx weight_stride
+    const idx* ends
+    idx count
+    idx result_stride
 
 # x * scale + shift, each factor either one value or one per item. In float32, the leaf can
 # itself read uint8 and write 16-bit floats, or else read int16 and float16.
@@ -128,11 +144,17 @@ ctypedef struct Leaves:
     idx (*take)(char*, const char*, const Lookup*) noexcept nogil
     idx (*put)(char*, const char*, const Lookup*) noexcept nogil
     idx (*scatter)(char*, const char*, int, const Lookup*) noexcept nogil
+    idx (*scatter_extreme)(char*, const char*, int, bint, const Lookup*) noexcept nogil
+    void (*reduce_bags)(char*, const Bags*) noexcept nogil
+    void (*divide_bags)(char*, const Bags*) noexcept nogil
+    void (*locate)(char*, const char*, const Bags*, const idx*, idx) noexcept nogil
 
 cdef enum:  # what an index outside its axis means
     RAISE
     WRAP_AROUND
     CLIP
+    DROP  # it gets row -1
+    GROUPS  # a negative one gets row -1, and one that is too large is bad
 
 cdef enum:  # what a survey of indices may find
     NEGATIVE = 1
@@ -146,4 +168,5 @@ cdef idx l2_bytes  # as do random reads from more than this
 
 
 cdef inline bint owns(Owner owner, idx row) noexcept nogil:
-    return <unsigned int>(row >> owner.shift) * 2654435769U - owner.first < owner.count
+    cdef unsigned int hashed = <unsigned int>(row >> owner.shift) * 2654435769U
+    return (row >= 0) & (hashed - owner.first <= owner.last)

@@ -268,9 +268,7 @@ def result_and_peak(call, *args, **options):
 
 @pytest.mark.parametrize("source", ["u1", "f4", "f8"])
 @pytest.mark.parametrize("name", LARGE)
-def test_a_conversion_makes_no_full_size_temporary(name, source, request):
-    if name == "gather_grad to float16" or (name, source) == ("gather_grad", "f8"):
-        request.applymarker(pytest.mark.xfail(reason="the sums are wider", strict=True))
+def test_a_conversion_makes_no_full_size_temporary(name, source):
     x = np.ones((SIDE, SIDE, 3), source)
     allowance = x.size // 3  # bytes; the smallest full-size array has one for each element
     with fo.num_threads(1):

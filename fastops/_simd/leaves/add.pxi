@@ -6,7 +6,7 @@
 
 cdef enum:  # operations on a piece
     ADD  # dst += src
-    SUM  # dst = the sum of many sources
+    TOTAL  # dst = the sum of many sources
 
 cdef enum:  # the leaves, which share their choice of a scalar type
     ACCUMULATE_LEAF
@@ -77,7 +77,7 @@ cdef inline void _apply(
     bint streaming,
 ) noexcept nogil:
     cdef vec value
-    if operation == SUM:
+    if operation == TOTAL:
         _sum_pieces(row, start, at, size, pieces, scalar_type, streaming)
         return
     if size == WIDTH and row.src_ahead:
@@ -100,13 +100,13 @@ cdef inline void _cover(
     int operation, Row row, vec start, idx width, int scalar_type, bint streaming
 ) noexcept nogil:
     cdef idx at = 0
-    while operation == SUM and scalar_type >= F16 and at + 8 * WIDTH <= width:
+    while operation == TOTAL and scalar_type >= F16 and at + 8 * WIDTH <= width:
         _apply(operation, row, start, at, WIDTH, 8, scalar_type, streaming)
         at += 8 * WIDTH
-    while operation == SUM and at + 4 * WIDTH <= width:
+    while operation == TOTAL and at + 4 * WIDTH <= width:
         _apply(operation, row, start, at, WIDTH, 4, scalar_type, streaming)
         at += 4 * WIDTH
-    if operation == SUM and at + 2 * WIDTH <= width:
+    if operation == TOTAL and at + 2 * WIDTH <= width:
         _apply(operation, row, start, at, WIDTH, 2, scalar_type, streaming)
         at += 2 * WIDTH
     while at + WIDTH <= width:
@@ -201,7 +201,8 @@ cdef inline idx _scatter(
                 if <size_t>row >= <size_t>job.length:
                     return i + step
                 _add_row(
-                    rows + row * job.table_stride, values + (i + step) * job.list_stride,
+                    rows + row * job.table_stride + (i + step) * job.table_step,
+                    values + (i + step) * job.list_stride,
                     job.row_bytes, scalar_type, single, Hints(False, 0, 0),
                 )
             i += 8
@@ -209,7 +210,8 @@ cdef inline idx _scatter(
             if job.ahead and i + job.ahead < job.available:
                 row = read_index(job.indices + (i + job.ahead) * index_size, index_size)
                 _prefetch_item(
-                    rows, row, job.table_stride, job.row_bytes, 1, ONE if single else MANY
+                    rows + (i + job.ahead) * job.table_step, row, job.table_stride, job.row_bytes,
+                    1, ONE if single else MANY,
                 )
                 if not single and job.positions:
                     row = job.positions[i + job.ahead]
@@ -219,7 +221,8 @@ cdef inline idx _scatter(
                 return i
             position = job.positions[i] if job.positions else i
             _add_row(
-                rows + row * job.table_stride, values + position * job.list_stride,
+                rows + row * job.table_stride + position * job.table_step,
+                values + position * job.list_stride,
                 job.row_bytes, scalar_type, single, Hints(False, 0, 0),
             )
             i += 1
@@ -232,9 +235,10 @@ cdef inline idx _scatter_narrow(
     char* dst, const char* src, const Lookup* lookup, int scalar_type, int width
 ) noexcept nogil:
     cdef Lookup job = lookup[0]
-    if job.table_stride != width or job.list_stride != width:
+    if job.table_stride != width or job.list_stride != width or job.table_step:
         return _scatter(dst, src, job, scalar_type, width, job.index_size)
     job.table_stride = job.list_stride = width  # now constants, which the addressing absorbs
+    job.table_step = 0
     if job.index_size == 4:
         return _scatter(dst, src, job, scalar_type, width, 4)
     return _scatter(dst, src, job, scalar_type, width, 8)
@@ -260,9 +264,9 @@ cdef inline idx _with_type(
         return _scatter(dst, src, lookup[0], scalar_type, 0, lookup.index_size)
     elif scalar_type != F64_INTO_F32:
         local = terms[0]
-        start = _zero(sum_type(scalar_type), local.negative_zero)
+        start = _zero(sum_type(scalar_type), True)
         _cover(
-            SUM, Row(dst, NULL, &local, 0, 0), start,
+            TOTAL, Row(dst, NULL, &local, 0, 0), start,
             local.items * size_of(sum_type(scalar_type)), scalar_type, local.stream,
         )
     return 0

@@ -23,6 +23,7 @@ include "scale.pxi"
 include "add.pxi"
 include "blend.pxi"
 include "index.pxi"
+include "reduce.pxi"
 
 cdef Leaves _leaves
 _leaves.width = WIDTH
@@ -45,4 +46,8 @@ _leaves.select = select
 _leaves.take = take
 _leaves.put = put
 _leaves.scatter = scatter
+_leaves.scatter_extreme = scatter_extreme
+_leaves.reduce_bags = reduce_bags
+_leaves.divide_bags = divide_bags
+_leaves.locate = locate
 leaves = PyCapsule_New(&_leaves, "fastops.leaves", NULL)

@@ -1,7 +1,9 @@
 # Leaves that check, normalise and filter indices.
 
+from fastops._simd.table cimport DROP, GROUPS
+
 cdef enum:
-    CHECK = -1  # a mode beside RAISE, WRAP_AROUND and CLIP: only survey
+    CHECK = -1  # in place of a mode: only survey
 
 
 cdef inline idx _signed(Integer index) noexcept nogil:
@@ -30,6 +32,13 @@ cdef bint _resolve(
 ) noexcept nogil:
     cdef idx i, row, shift = 0 if mode == CLIP else length
     cdef size_t worst = 0
+    cdef idx largest = -1
+    if mode == DROP or mode == GROUPS:
+        for i in range(count):
+            row = _signed(indices[i])
+            largest = max(largest, row)
+            rows[i] = row if <size_t>row < <size_t>length else -1
+        return mode == DROP or largest < length
     for i in range(count):
         row = _signed(indices[i])
         row += shift if row < 0 else 0
@@ -82,7 +91,7 @@ cdef int survey(const char* indices, int scalar_type, idx count, idx length) noe
 cdef bint resolve(
     idx* rows, const char* indices, int scalar_type, idx count, idx length, int mode
 ) noexcept nogil:
-    """Turn indices into rows in [0, length), even bad ones; tell whether all were good."""
+    """Turn indices into rows in [0, length), or -1 if the mode drops; tell if all were good."""
     return _by_index_type(rows, indices, scalar_type, count, length, mode)
 
 

@@ -146,18 +146,20 @@ cdef inline idx _move_indexed(
                 if <size_t>row >= <size_t>job.length:
                     return i
                 _move_item(to, rows + row * job.table_stride, size, size, ONE, 0)
-                to += job.list_stride
+                to, rows = to + job.list_stride, rows + job.table_step
             i += 8
         while i < job.count:
             if job.ahead and i + job.ahead < job.available:
                 row = read_index(job.indices + (i + job.ahead) * index_size, index_size)
-                _prefetch_item(rows, row, job.table_stride, job.row_bytes, size, pieces)
+                _prefetch_item(
+                    rows + job.ahead * job.table_step, row, job.table_stride, job.row_bytes, size,
+                    pieces,
+                )
             row = read_index(job.indices + i * index_size, index_size)
             if <size_t>row >= <size_t>job.length:
                 return i
             _move_item(to, rows + row * job.table_stride, job.row_bytes, size, pieces, STREAM_AHEAD)
-            to += job.list_stride
-            i += 1
+            to, rows, i = to + job.list_stride, rows + job.table_step, i + 1
         job.indices += job.index_step
         job.available = job.count
     return job.count
@@ -166,7 +168,7 @@ cdef inline idx _move_indexed(
 cdef inline idx _move_into_indexed(
     char* dst, const char* src, Lookup job, int size, int pieces
 ) noexcept nogil:
-    cdef idx i, table, row
+    cdef idx i, table, row, position
     cdef char* rows
     for table in range(job.outer.count):
         rows = dst + table * job.outer.dst
@@ -177,10 +179,10 @@ cdef inline idx _move_into_indexed(
             row = read_index(job.indices + i * job.index_size, job.index_size)
             if <size_t>row >= <size_t>job.length:
                 return i
+            position = job.positions[i] if job.positions else i
             _move_item(
-                rows + row * job.table_stride,
-                src + (job.positions[i] if job.positions else i) * job.list_stride, job.row_bytes,
-                size, pieces, 0,
+                rows + row * job.table_stride + position * job.table_step,
+                src + position * job.list_stride, job.row_bytes, size, pieces, 0,
             )
         src, job.indices, job.available = (
             src + job.outer.src, job.indices + job.index_step, job.count
@@ -211,9 +213,13 @@ cdef inline idx _visit(
     cdef Lookup lookup = (<const Lookup*>job)[0]
     if visit == INTO_INDEXED:
         return _move_into_indexed(dst, src, lookup, size, pieces)
-    if pieces != ONE or size > 8 or lookup.table_stride != size or lookup.list_stride != size:
+    if (
+        pieces != ONE or size > 8 or lookup.table_stride != size or lookup.list_stride != size
+        or lookup.table_step
+    ):
         return _move_indexed(dst, src, lookup, size, pieces, lookup.index_size)
     lookup.table_stride = lookup.list_stride = size  # now constants, which the addressing absorbs
+    lookup.table_step = 0
     if lookup.index_size == 4:
         return _move_indexed(dst, src, lookup, size, pieces, 4)
     return _move_indexed(dst, src, lookup, size, pieces, 8)

@@ -1,0 +1,207 @@
+"""Reductions of the slices that share a group number."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from fastops._engine.intake import GROUPS_MODE
+from fastops._engine.piece import Piece, Pipeline
+from fastops._engine.sorting import offsets_of_sorted, sort_by_row
+from fastops._engine.tallies import TallyReader
+from fastops._ops.embedding import gather_reduce
+from fastops._plan import dtypes, tracks
+from fastops._plan.arguments import bounded, integers, one_axis
+from fastops._plan.bags import empty_as
+from fastops._plan.conversion import plain_converter
+from fastops._plan.copies import copy, plain
+from fastops._plan.indices import (
+    INDICES,
+    as_contiguous,
+    as_indices,
+    intake_of,
+    require_contiguous,
+)
+from fastops._plan.operators import planned
+from fastops._plan.reductions import Reduction
+from fastops._plan.results import Result
+from fastops._runtime import memory
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+
+    from fastops._plan.dtypes import Number
+    from fastops._plan.typing import Array, Shape
+
+_TALLIED_ROW = 2  # the most interleaved numbers that are quicker tallied one by one than sorted
+_WORTH_A_LOOK = 8192  # numbers for which it pays to see whether the groups are sorted
+_LONG_RUN = 16  # numbers in a sorted group, from which bags are quicker than a tally
+
+
+def _refuse(groups: Array, count: int) -> NoReturn:
+    place = np.argmax(groups >= count)
+    raise IndexError(f"groups[{place}] is {groups[place]}, but count is {count}")
+
+
+def _count_of(groups: Array, count: Any) -> int:
+    if groups.ndim != 1:
+        raise ValueError(f"groups has shape {groups.shape}, but must have one axis")
+    if count is None:
+        count = max(int(groups.max()) + 1, 0) if groups.size else 0
+    elif type(count := integers(count, "count")) is not int:
+        raise TypeError(f"count is {count!r}, but must be one integer")
+    return bounded(count, "count", 0)[0]
+
+
+def _sorted(groups: Array, count: int) -> tuple[Array, Array]:
+    return sort_by_row(groups, intake_of(groups, GROUPS_MODE), count) or _refuse(groups, count)
+
+
+def _cell_of(rule: Reduction) -> Number | None:
+    """Return the type in which the terms can be tallied, if there is one."""
+    terms = rule.accumulator
+    is_integer = terms.scalar_type <= dtypes.U64
+    if (
+        terms.is_complex
+        or rule.return_indices
+        or (rule.is_extreme and is_integer and terms.size > 4)
+    ):
+        return None
+    return terms if is_integer and not rule.is_extreme else terms.as_float(dtypes.F64)
+
+
+def _through_bags(shape: Shape, axis: int, rule: Reduction, tallies: bool, *arguments: Any) -> Any:
+    """Sorted groups are runs of the rows. Others are tallied, or else sorted."""
+    out, x, groups, count, _, reduce, _, empty, ignore_nan, return_indices, _ = arguments
+    order, offsets = None, offsets_of_sorted(groups, intake_of(groups, GROUPS_MODE), count)
+    if offsets is None and tallies:
+        return _group_reduce(*arguments[:-1], False)
+    if offsets is None:
+        order, offsets = _sorted(groups, count)
+    result = memory.empty(shape, rule.dtype) if out is None else out
+    returned = gather_reduce(
+        np.moveaxis(x, axis, 0) if axis else x, order, offsets, reduce, dtype=rule.dtype,
+        empty=empty, ignore_nan=ignore_nan, return_indices=return_indices,
+        out=np.moveaxis(result, axis, 0) if axis else result,
+    )  # fmt: skip
+    if not rule.return_indices:
+        return result
+    return result, copy(np.moveaxis(returned[1], 0, axis)) if axis else returned[1]
+
+
+@planned(groups=INDICES._replace(free=False))
+def _group_reduce(
+    out: Any, x: Any, groups: Array, count: Any, axis: Any, reduce: Any, dtype: Any, empty: Any,
+    ignore_nan: Any, return_indices: Any, may_be_sorted: bool,
+) -> Any:  # fmt: skip
+    x = plain(x, "x")
+    rule = Reduction(reduce, x.dtype, out, dtype, empty, ignore_nan, return_indices)
+    axis, count = one_axis(integers(axis, "axis"), x.ndim), _count_of(groups, count)
+    if len(groups) != x.shape[axis]:
+        raise ValueError(
+            f"groups has length {len(groups)}, but axis {axis} of x has {x.shape[axis]}"
+        )
+    require_contiguous(groups, groups.dtype.newbyteorder("="), "groups")
+    shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
+    result = Result(out, shape, rule.dtype, (x, groups))
+    cell = _cell_of(rule)
+    empty = cell and empty_as(rule, cell.native)
+    step = abs(x.strides[axis])
+    row = math.prod([n for n, stride in zip(x.shape, x.strides) if abs(stride) < step])
+    tallies = bool(empty and x.size and count) and row <= _TALLIED_ROW
+    if not tallies or (
+        may_be_sorted and x.size == len(groups) >= max(_WORTH_A_LOOK, _LONG_RUN * count)
+    ):
+        return functools.partial(_through_bags, shape, axis, rule, tallies)
+
+    assert cell is not None
+    intake = intake_of(groups, GROUPS_MODE, tracks.SOURCE, axis)
+    target = dtypes.convertible(np.dtype("u1"), "") if rule.dtype.kind == "b" else rule.result
+    pipeline = Pipeline(
+        target.size,
+        cell.size,
+        reader=TallyReader(intake, rule, cell.scalar_type, empty),
+        converter=None if target == cell else plain_converter(cell, target),
+        extra_items=[1],
+    )
+    strides = {
+        tracks.TARGET: result.strides,
+        tracks.SOURCE: (*x.strides[:axis], 0, *x.strides[axis + 1 :]),
+        tracks.EXTRA: tuple([int(k == axis) for k in range(x.ndim)]),
+    }
+    return result.plan(
+        [Piece(pipeline, shape, strides)],
+        indices=intake,
+        refuse=lambda out, x, groups, *others: _refuse(groups, count),
+    )
+
+
+def group_reduce(
+    x: ArrayLike,
+    groups: ArrayLike,
+    reduce: str = "sum",
+    *,
+    count: int | None = None,
+    axis: int = 0,
+    dtype: DTypeLike | None = None,
+    empty: Any = 0,
+    ignore_nan: bool = False,
+    return_indices: bool = False,
+    out: Array | None = None,
+) -> Any:
+    """Reduce the slices along an axis that share a group number: a group-by, or ``segment_sum``.
+
+    Parameters
+    ----------
+    x : array_like or BlockedArray
+    groups : array_like of int
+        One number for each slice. A negative one is in no group.
+    reduce : {"sum", "mean", "max", "min"}
+    count : int, optional
+        The number of groups; by default the largest number plus one.
+    axis : int
+    dtype, empty, ignore_nan, return_indices, out
+        As in `gather_reduce`.
+
+    Returns
+    -------
+    ndarray, or a pair of them
+        Of `x`'s shape, with `count` in place of the axis.
+
+    Examples
+    --------
+    >>> fo.group_reduce([1.0, 2.0, 4.0, 8.0], [1, 0, 1, -1], "mean")
+    array([2. , 2.5])
+    """
+    if count is None:
+        groups = as_indices(groups, "groups")
+        count = _count_of(groups, None)
+    return _group_reduce(
+        out, x, groups, count, axis, reduce, dtype, empty, ignore_nan, return_indices, True
+    )
+
+
+def group_indices(groups: ArrayLike, count: int | None = None) -> tuple[Array, Array]:
+    """Sort positions by their group number, stably, into bags for `gather_reduce`.
+
+    Parameters
+    ----------
+    groups : array_like of int
+    count : int, optional
+        As in `group_reduce`.
+
+    Returns
+    -------
+    order, offsets : ndarray of intp
+        Group ``k`` is at the positions ``order[offsets[k]:offsets[k + 1]]``.
+
+    Examples
+    --------
+    >>> fo.group_indices([1, 0, 1, -1])
+    (array([1, 0, 2]), array([0, 1, 3]))
+    """
+    numbers = as_contiguous(as_indices(groups, "groups"))
+    return _sorted(numbers, _count_of(numbers, count))
