@@ -72,7 +72,11 @@ cdef inline bint _matches(bytes words, const Signature* signature) noexcept:
     return len(words) == size and not memcmp(<const char*>words, signature.words, size)
 
 
-cdef int _remember(key, Entry entry) except -1:
+cdef inline idx _place_of(uint64_t key) noexcept:
+    return key >> 40 & (RECENT - 1)
+
+
+cdef int _remember(uint64_t key, Entry entry) except -1:
     global young_bytes
     if entry.nbytes > GENERATION_BYTES:
         return 0
@@ -83,14 +87,13 @@ cdef int _remember(key, Entry entry) except -1:
         young.clear()
         recent[:] = [None] * RECENT
     young_bytes += entry.nbytes
-    young[key] = entry
+    young[<object>key] = recent[_place_of(key)] = entry
     return 0
 
 
-cdef inline object _find(const Signature* signature, idx* lengths):
-    """Return what to do for a call, or None."""
+cdef inline Entry _entry_of(const Signature* signature):
     cdef uint64_t key = _hash(signature)
-    cdef idx place = key >> 40 & (RECENT - 1)
+    cdef idx place = _place_of(key)
     entry = recent[place]
     if entry is None or not _matches((<Entry>entry).words, signature):
         entry = young.get(key)
@@ -102,10 +105,25 @@ cdef inline object _find(const Signature* signature, idx* lengths):
         if not _matches((<Entry>entry).words, signature):
             return None
         recent[place] = entry
-    action = (<Entry>entry).action
+    return <Entry>entry
+
+
+cdef inline object _find(const Signature* signature, idx* lengths):
+    """Return what to do for a call, or None."""
+    cdef Entry entry = _entry_of(signature)
+    if entry is None:
+        return None
+    action = entry.action
     if type(action) is Plan and (<Plan>action).free and not (<Plan>action).bind(signature, lengths):
         return None
     return action
+
+
+cdef int _keep(uint64_t key, bytes words, list keep, action) except -1:
+    cdef Entry entry = Entry.__new__(Entry)
+    entry.words, entry.keep, entry.action = words, keep, action
+    entry.nbytes = ENTRY_BYTES + len(words) + ((<Plan>action).nbytes if type(action) is Plan else 0)
+    return _remember(key, entry)
 
 
 cdef inline bint _is_borrowed(cnp.ndarray array) noexcept:
@@ -154,25 +172,28 @@ cdef class Operator:
 
     cdef object _plan(self, Signature* signature, tuple arguments, idx* lengths):
         """Plan a call, and keep the plan. `signature` ends up describing the call."""
-        cdef Entry entry = Entry.__new__(Entry)
-        entry.keep = []
-        signature.keep = <void*>entry.keep
+        cdef list keep = []
+        cdef uint64_t exact_key
+        signature.keep = <void*>keep
         try:
-            entry.words = self._words(signature, arguments, False)
-            entry.action = self.planner(*arguments)
-            if self._words(signature, arguments, False) != entry.words:
+            exact = self._words(signature, arguments, False)
+            action = self.planner(*arguments)
+            if self._words(signature, arguments, False) != exact:
                 return None  # Another thread has changed an argument meanwhile.
-            if type(entry.action) is Plan:
-                entry.nbytes = (<Plan>entry.action).nbytes
-                if (<Plan>entry.action).free:
-                    (<Plan>entry.action).bind(signature, lengths)
-                    entry.words = self._words(signature, arguments, True)
+            words, exact_key = exact, _hash(signature)
+            if type(action) is Plan and (<Plan>action).free:
+                (<Plan>action).bind(signature, lengths)
+                words = self._words(signature, arguments, True)
         finally:
             signature.keep = NULL
-        if entry.words is not None:
-            entry.nbytes += ENTRY_BYTES + len(entry.words)
-            _remember(_hash(signature), entry)
-        return entry.action
+        if exact is None or words is None:
+            return action
+        # Plans that differ only in their fixed lengths have the same free words. The latest takes
+        # those, and its exact words too, so that two such calls in turn do not evict each other.
+        if words != exact and _entry_of(signature) is not None:
+            _keep(exact_key, exact, keep, action)
+        _keep(_hash(signature), words, keep, action)
+        return action
 
     cdef inline object _call(self, Signature* signature, void** given):
         cdef idx lengths[MAX_LOOPS]

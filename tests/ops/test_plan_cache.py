@@ -461,3 +461,21 @@ def test_threads_share_plans_whose_lengths_keep_changing(empties):
 
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         list(pool.map(call_quickly, range(4)))
+
+
+def count_plans(*functions):
+    """Make the calls from an empty cache, and count the different plans that they run."""
+    cache.clear()
+    return len({id(plan) for plan in cache.plans_of(lambda: [call() for call in functions])})
+
+
+def test_plans_that_differ_only_in_a_fixed_length_are_all_kept():
+    x = np.arange(216).reshape(6, 6, 6)
+
+    def cut(count, columns):
+        origins = np.ones((count, columns), np.intp)
+        expected = [x[(..., *[slice(1, 3)] * columns)]] * count
+        return lambda: np.testing.assert_array_equal(fo.extract_patches(x, origins, 2), expected)
+
+    assert count_plans(cut(4, 2), *[cut(count, 3) for count in (4, 4, 5, 6, 7)]) == 2
+    assert count_plans(*[cut(4, 2), cut(4, 3)] * 10) <= 3
