@@ -16,7 +16,7 @@ from fastops._ops.gather import gather
 from fastops._plan import dtypes, tracks
 from fastops._plan.arguments import option
 from fastops._plan.arrays import as_array, unpack
-from fastops._plan.bags import check_offsets, empty_as, shape_of_bags, with_any_empty
+from fastops._plan.bagging import check_offsets, empty_as, shape_of_bags, with_any_empty
 from fastops._plan.copies import copy
 from fastops._plan.indices import (
     INDICES,

@@ -16,7 +16,7 @@ from fastops._ops.scatter import scatter_add
 from fastops._plan import dtypes
 from fastops._plan.arguments import bounded, flag, integers, option
 from fastops._plan.arrays import as_array, as_operand, as_target, overlaps
-from fastops._plan.bags import check_offsets, shape_of_bags
+from fastops._plan.bagging import check_offsets, shape_of_bags
 from fastops._plan.copies import as_plain, copy
 from fastops._plan.indices import DROP, as_contiguous, as_indices, intake_of, refuse, rows_of
 from fastops._plan.reductions import MEAN, SUM, Reduction

@@ -15,7 +15,7 @@ from fastops._engine.tallies import TallyReader
 from fastops._ops.embedding import gather_reduce
 from fastops._plan import dtypes, tracks
 from fastops._plan.arguments import bounded, integers, one_axis
-from fastops._plan.bags import empty_as
+from fastops._plan.bagging import empty_as
 from fastops._plan.conversion import plain_converter
 from fastops._plan.copies import copy, plain
 from fastops._plan.indices import (

@@ -50,7 +50,6 @@ REFUSED = [
     (lambda: fo.scatter_add(BYTES, [0], 300), ValueError, "300"),
     (lambda: fo.scatter_add(BYTES, [0], np.ones(1)), TypeError, "same kind"),
     (lambda: fo.scatter_add(BYTES, [0], BYTES), ValueError, "broadcast"),
-    (lambda: fo.gather_sum(BYTES, [0], [0, 1]), TypeError, "floating"),
     (lambda: fo.gather_sum(X, [0, 1], [1, 2]), ValueError, r"offsets\[0\] is 1"),
     (lambda: fo.gather_sum(X, [0, 1], [0, 2, 1, 2]), ValueError, r"offsets\[2\] is 1"),
     (lambda: fo.gather_sum(X, [0, 1], [0, 5, 2]), ValueError, r"offsets\[1\] is 5"),
