@@ -19,7 +19,7 @@ PUBLIC = [name for name in fo.__all__ if name != "__version__"]
 
 
 def skip_without_imports(code):
-    for package in ("torch", "dask"):
+    for package in ("torch", "dask", "xarray", "pandas", "scipy"):
         if f"import {package}" in code and not importlib.util.find_spec(package):
             pytest.skip(f"needs {package}")
 
@@ -31,7 +31,7 @@ def test_page(page):
         assert (page.parent / target).exists(), target
     code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.S))
     skip_without_imports(code)
-    exec(compile(code, page, "exec"), {})
+    exec(compile(code, page, "exec"), {"__name__": "__main__"})
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from fastops._plan.typing import Array, Shape
 
 _OVERLAP_EFFORT = 10_000  # candidate solutions; about 0.1 ms, after which overlap is assumed
+_NUMPY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
 
 
 def _refuse_strangers(x: Any, array: Array, name: str) -> None:
@@ -29,11 +31,51 @@ def _refuse_strangers(x: Any, array: Array, name: str) -> None:
         )
 
 
+def _view_bfloat16(tensor: Any, torch: Any, name: str) -> Array:
+    """torch shows NumPy no bfloat16, so the bits cross as int16 and get their type back after."""
+    # torch refuses this for other floats, but would let an integer view leave the graph silently.
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise TypeError(f"{name} is a tensor that requires grad; call its detach() first")
+    try:
+        bfloat16 = importlib.import_module("ml_dtypes").bfloat16
+    except ImportError as error:
+        raise TypeError(
+            f"{name} is a bfloat16 tensor, and NumPy has that dtype only with the ml_dtypes package"
+        ) from error
+    return np.asarray(tensor.view(torch.int16)).view(bfloat16)
+
+
+def _offers_only_dlpack(x: Any) -> bool:
+    """`np.asarray` ignores DLPack. Its own protocols come first: they carry more dtypes."""
+    if not hasattr(x, "__dlpack__") or any(hasattr(x, name) for name in _NUMPY_PROTOCOLS):
+        return False
+    try:
+        memoryview(x)
+    except (TypeError, BufferError):
+        return True
+    return False
+
+
+def _to_numpy(x: Any, name: str) -> Array:
+    """Return a view of any library's array, or a new array of a list or number."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(x, torch.Tensor) and x.dtype is torch.bfloat16:
+        return _view_bfloat16(x, torch, name)
+    if not _offers_only_dlpack(x):
+        return np.asarray(x)
+    try:
+        return np.from_dlpack(x)
+    except (BufferError, RuntimeError) as error:  # another device, or a dtype that NumPy lacks
+        raise TypeError(
+            f"{name} is a {type(x).__name__}, which NumPy cannot read through DLPack: {error}"
+        ) from error
+
+
 def as_array(x: Any, name: str) -> Array:
     array: Array = x
     if type(x) is not np.ndarray:
         masked = sys.modules.get("numpy.ma")  # None means that nobody can have made one
-        array = np.asarray(x)
+        array = _to_numpy(x, name)
         parts = x if array.ndim > 1 and isinstance(x, list | tuple) else (x,)
         if masked and any(isinstance(part, masked.MaskedArray) for part in parts):
             raise TypeError(f"{name} is a masked array, and its mask would be lost")
@@ -55,13 +97,16 @@ def as_operand(x: Any, name: str) -> Array | InLayout:
 
 
 def as_target(out: Any, name: str) -> Array | InLayout:
-    """Return a view of something that is to be written in place."""
+    """Return a view of something that is to be written in place.
+
+    An object that hands out copies is caught by asking it twice: the two do not share memory.
+    """
     if isinstance(out, InLayout):
         return out
     array = as_array(out, name)
     if not isinstance(out, np.ndarray) and (
         isinstance(out, list | tuple | np.generic)
-        or (array.size and not np.may_share_memory(array, np.asarray(out)))
+        or (array.size and not np.may_share_memory(array, _to_numpy(out, name)))
     ):
         raise TypeError(f"{name} is a {type(out).__name__}, which cannot be written in place")
     return array
