@@ -1,8 +1,10 @@
 """The one plan cache, and the compiled entry of every operator.
 
-A call is described, and its signature looked up. A hit runs the plan. Otherwise the operands are
-taken in, which turns lists and tensors into arrays, and it is looked up again. Only then does the
-operator's planner run. It returns a `Plan`, or a function to call with the arguments instead.
+A call is described, and its signature looked up: first the free one, then the exact one. A hit runs
+the plan. Otherwise the operands are taken in, which turns lists and tensors into arrays, and it is
+looked up again. Only then does the operator's planner run. It returns a `Plan`, or a function to
+call with the arguments instead. A plan is kept under the free signature if it can serve all that
+this leaves out.
 
 The cache has two generations. When the young one is full, it replaces the old one, and a hit in
 the old one moves the plan back among the young.
@@ -16,7 +18,7 @@ from libc.string cimport memcmp
 from fastops._engine.blocks cimport TARGET
 from fastops._engine.plan cimport Plan
 from fastops._engine.signature cimport (
-    DESCRIBED, FOREIGN, Parameter, Signature, as_tuple, describe, items_of, release,
+    DESCRIBED, NEEDS_INTAKE, Parameter, Signature, as_tuple, describe, items_of, release,
     start_signature,
 )
 from fastops._runtime.sizes cimport idx
@@ -148,7 +150,8 @@ cdef class Operator:
             signature, self.parameters, arguments, self.count, self.has_free
         )
         action = _find(signature, lengths) if outcome == DESCRIBED else None
-        if action is None and outcome == DESCRIBED and signature.loose:
+        cdef bint is_free = signature.free_lengths or signature.free_scalar != NULL
+        if action is None and outcome == DESCRIBED and is_free:
             if describe(signature, self.parameters, arguments, self.count, False) == DESCRIBED:
                 action = _find(signature, lengths)
         return action
@@ -160,12 +163,12 @@ cdef class Operator:
                 arguments[k] = intake(arguments[k], name)
         return tuple(arguments)
 
-    cdef bytes _words(self, Signature* signature, tuple arguments, bint loose):
+    cdef bytes _words(self, Signature* signature, tuple arguments, bint free):
         """Describe a call that has been taken in; return None if its plan cannot be kept."""
         cdef int outcome = describe(
-            signature, self.parameters, items_of(arguments), self.count, loose
+            signature, self.parameters, items_of(arguments), self.count, free
         )
-        if outcome == FOREIGN:
+        if outcome == NEEDS_INTAKE:
             raise TypeError("a BlockedArray has no data; it was not made by its constructor")
         if outcome == DESCRIBED:
             return (<char*>signature.words)[:signature.length * sizeof(uint64_t)]
@@ -174,6 +177,7 @@ cdef class Operator:
         """Plan a call, and keep the plan. `signature` ends up describing the call."""
         cdef list keep = []
         cdef uint64_t exact_key
+        cdef Plan plan
         signature.keep = <void*>keep
         try:
             exact = self._words(signature, arguments, False)
@@ -181,9 +185,14 @@ cdef class Operator:
             if self._words(signature, arguments, False) != exact:
                 return None  # Another thread has changed an argument meanwhile.
             words, exact_key = exact, _hash(signature)
-            if type(action) is Plan and (<Plan>action).free:
-                (<Plan>action).bind(signature, lengths)
+            plan = <Plan>action if type(action) is Plan else None
+            if plan is not None and (plan.free or plan.cast is not None):
+                plan.bind(signature, lengths)
                 words = self._words(signature, arguments, True)
+                if (signature.free_lengths and not plan.free) or (
+                    signature.free_scalar and plan.cast is None
+                ):
+                    words = self._words(signature, arguments, False)
         finally:
             signature.keep = NULL
         if exact is None or words is None:
@@ -257,9 +266,10 @@ def make_operator(planner, parameters):
     ])
     for k, (_, role) in enumerate(parameters):
         made.parameters[k] = Parameter(
-            role.operand, role.number, role.literal, role.many, role.free, role.unsized
+            role.operand, role.number, role.literal, role.many, role.free, role.unsized,
+            role.scalar,
         )
-        made.has_free |= role.free
+        made.has_free |= role.free or role.scalar
     return PyCFunction_NewEx(&entry_point, made, NULL)
 
 

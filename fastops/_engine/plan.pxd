@@ -29,6 +29,9 @@ cdef class Plan:
     cdef list constants
     cdef char* constant_data[EXTRA]
     cdef int single_numbers  # a bit for each operand that is a float, to be taken as float32
+    cdef int cast_operand
+    cdef object cast
+    cdef object latest_cast  # a list of the latest (scalar, its array), which threads share
 
     cdef bint allocates
     cdef cnp.dtype dtype
@@ -49,6 +52,7 @@ cdef class Plan:
     cdef readonly idx nbytes
 
     cdef bint bind(self, const Signature* signature, idx* lengths) noexcept
+    cdef cnp.ndarray _cast_scalar(self, scalar)
     cdef Piece _fit_free_piece(self, const Signature* signature, const idx* lengths)
     cdef int _launch_all(self, const Signature* signature, const idx* lengths, Call* call) except -1
     cdef object run(self, Signature* signature, const idx* lengths, void** arguments, int count)

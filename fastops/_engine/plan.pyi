@@ -31,6 +31,7 @@ class Plan:
         fixed: dict[int, int] | None = None,
         positions: bool = False,
         sizer: Sizer | None = None,
+        cast: tuple[int, Any, Callable[[Any], NDArray[Any]]] | None = None,
     ) -> None: ...
 
 def strides_of_new(shape: tuple[int, ...], item: int, fortran: bool) -> tuple[int, ...]: ...

@@ -39,7 +39,7 @@ cdef class Plan:
     def __init__(
         self, launches, tuple result=None, tuple wrapping=None, finish=None, *, checks=(),
         dict constants=None, single_numbers=(), Indices indices=None, refuse=None, dict axes=None,
-        dict fixed=None, bint positions=False, Sizer sizer=None,
+        dict fixed=None, bint positions=False, Sizer sizer=None, tuple cast=None,
     ):
         """Each of `launches` lists pieces that write different elements of the target.
 
@@ -47,6 +47,8 @@ cdef class Plan:
             arguments, and raises.
         result: the (shape, dtype, Fortran order) to allocate; None to write the target given.
         constants: arrays that stand in for operands.
+        cast: (operand, scalar, function), if that operand's constant is `function(scalar)` and
+            nothing else depends on the scalar. The plan then serves others, which it casts first.
         single_numbers: the operands that are floats, and are wanted as float32.
         axes, fixed: for each operand, the number of each axis's length, or None if it is 1; and
             the lengths that are not free.
@@ -78,6 +80,9 @@ cdef class Plan:
             for operand, array in constants.items():
                 self.constant_data[operand] = cnp.PyArray_BYTES(<cnp.ndarray?>array)
                 self.nbytes += cnp.PyArray_NBYTES(array)
+        if cast is not None:
+            self.cast_operand, scalar, self.cast = cast
+            self.latest_cast = [(scalar, constants[self.cast_operand])]
         for operand in single_numbers:
             self.single_numbers |= 1 << operand
 
@@ -134,6 +139,14 @@ cdef class Plan:
                 lengths[link.length] = length
         return True
 
+    cdef cnp.ndarray _cast_scalar(self, scalar):
+        """Return the array for a call's scalar; raise if its dtype cannot hold it."""
+        latest, array = <tuple>self.latest_cast[0]
+        if scalar is not latest and scalar != latest:
+            array = self.cast(scalar)
+            self.latest_cast[0] = (scalar, array)
+        return array
+
     cdef Piece _fit_free_piece(self, const Signature* signature, const idx* lengths):
         """Fit the last piece to a call's lengths, unless the latest call had the same."""
         cdef Piece piece = self.latest[0]
@@ -181,7 +194,7 @@ cdef class Plan:
     cdef object run(self, Signature* signature, const idx* lengths, void** arguments, int count):
         """Run a call whose first argument is its `out`; return the result, if that is new."""
         cdef idx shape[MAX_LOOPS]
-        cdef cnp.ndarray result = None, positions = None, target
+        cdef cnp.ndarray result = None, positions = None, scalar = None, target
         cdef InLayout blocked
         cdef Link link
         cdef Call call
@@ -190,6 +203,8 @@ cdef class Plan:
         call.data, call.in_place = signature.data, signature.in_place and not self.allocates
         if self.sizer is not None and not self.sizer.measure(signature, shape):
             return self.refuse(*as_tuple(arguments, count))
+        if signature.free_scalar:
+            scalar = self._cast_scalar(<object>signature.free_scalar)
         if self.allocates:
             for k in range(self.ndim if self.sizer is None else 0):
                 shape[k] = self.shape[k]
@@ -209,6 +224,8 @@ cdef class Plan:
             elif self.single_numbers >> k & 1:
                 signature.singles[k] = <float>signature.numbers[k]
                 call.data[k] = <char*>(signature.singles + k)
+        if scalar is not None:
+            call.data[self.cast_operand] = cnp.PyArray_BYTES(scalar)
         if signature.arrays[INDICES]:
             call.index_count = cnp.PyArray_SIZE(<cnp.ndarray>signature.arrays[INDICES])
         if signature.arrays[OFFSETS]:

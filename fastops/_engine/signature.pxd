@@ -12,8 +12,8 @@ cdef enum:
 
 cdef enum:  # how far a call could be described
     DESCRIBED
-    UNIQUE  # an option is of a type that cannot be compared, so its plan cannot be kept
-    FOREIGN  # an operand must be taken in first
+    UNCACHEABLE  # an option is of a type that cannot be compared, so its plan cannot be kept
+    NEEDS_INTAKE  # an operand must be taken in first
 
 ctypedef struct Parameter:
     int operand  # which of a call's operands it is, or -1 for an option
@@ -22,13 +22,15 @@ ctypedef struct Parameter:
     bint many  # it is a list of arrays, the operands from EXTRA on
     bint free  # a plan may serve any lengths of it
     bint unsized  # every plan must: it is described without lengths, strides or a count
+    bint scalar  # a plan may serve any value of it that is a real number or a time, but not zero
 
 # Everything about a call that its plan may depend on, and its operands.
 ctypedef struct Signature:
     uint64_t* words
     idx length
     idx capacity
-    bint loose  # the lengths of some arrays are left out
+    bint free_lengths  # the lengths of some arrays are left out
+    void* free_scalar  # the argument whose value is left out, or NULL
     bint in_place  # the target's address range meets an input's
     void* keep  # a list for the objects that are described by their address, or NULL
     void* listed  # a tuple that holds the arrays of a list, or NULL
@@ -41,7 +43,7 @@ ctypedef struct Signature:
     void* nearby_operands[2 * NEARBY_OPERANDS]
 
 cdef int describe(
-    Signature* signature, const Parameter* parameters, void** arguments, int count, bint loose
+    Signature* signature, const Parameter* parameters, void** arguments, int count, bint free
 ) except -1
 cdef void release(Signature* signature) noexcept
 

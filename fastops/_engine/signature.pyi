@@ -1,1 +1,3 @@
 __pyx_capi__: dict[str, object]
+
+def is_real_or_time(value: object) -> bool: ...

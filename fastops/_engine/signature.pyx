@@ -2,10 +2,12 @@
 
 An array gives its dtype, shape, strides and flags, and where it lies in relation to the target if
 the two are close. An option gives its exact type and value, so 1, 1.0 and True differ, as do 0.0
-and -0.0. A loose signature leaves out the lengths of the contiguous arrays that are `free`, and
-says only which of those lengths are 1. An `unsized` list gives only the dtypes and ranks that occur
-in it. Nothing here runs Python code.
+and -0.0. A free signature leaves out two things: the lengths of the contiguous arrays that are
+`free`, saying only which of them are 1, and the value of a `scalar`, saying only its type. An
+`unsized` list gives only the dtypes and ranks that occur in it. Nothing here runs Python code.
 """
+
+import numpy as np
 
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongLongAndOverflow
@@ -23,7 +25,10 @@ cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object text)
 
 cdef extern from "numpy/arrayobject.h":
+    ctypedef struct PyArray_DatetimeDTypeMetaData:
+        cnp.PyArray_DatetimeMetaData meta
     void* PyDataType_METADATA(cnp.dtype dtype)
+    void* PyDataType_C_METADATA(cnp.dtype dtype)
 
 cdef enum:  # the low byte of a value's first word
     NONE
@@ -38,6 +43,7 @@ cdef enum:  # the low byte of a value's first word
     OBJECT
     VALUES
     NUMBER
+    FREE_SCALAR
     ARRAY
     FREE_ARRAY
     UNSIZED_ARRAY
@@ -51,6 +57,15 @@ cdef enum:
     FLAGS = (
         cnp.NPY_ARRAY_C_CONTIGUOUS | cnp.NPY_ARRAY_F_CONTIGUOUS | cnp.NPY_ARRAY_WRITEABLE
     )
+
+# Two of these scalars that have one dtype, and are equal but not zero, have the same bits.
+cdef frozenset scalar_types = frozenset(
+    [int, float, *[np.dtype(code).type for code in np.typecodes["AllInteger"] + "efdMm"]]
+)
+
+
+cpdef bint is_real_or_time(value) except -1:
+    return type(value) is int or type(value) is float or type(value) in scalar_types
 
 
 cdef inline bint _is_number(value) noexcept:
@@ -95,15 +110,24 @@ cdef inline uint64_t _address(Signature* signature, value) except 0:
     return <size_t><void*>value
 
 
+cdef inline bint _is_time(int type_number) noexcept:
+    return type_number == cnp.NPY_DATETIME or type_number == cnp.NPY_TIMEDELTA
+
+
 cdef inline uint64_t _dtype_word(Signature* signature, cnp.dtype dtype) except 0:
     """Equal dtypes are often different objects, so describe the plain ones by value."""
     cdef int number = dtype.type_num
+    cdef uint64_t detail = dtype.itemsize
+    cdef cnp.PyArray_DatetimeMetaData unit
     if (
-        (0 <= number <= cnp.NPY_UNICODE or number == cnp.NPY_FLOAT16) and number != cnp.NPY_OBJECT
-        and not PyDataType_METADATA(dtype) and not cnp.PyDataType_HASFIELDS(dtype)
-    ):  # This word is odd, and no address is.
-        return 1 | number << 1 | dtype.byteorder << 8 | <uint64_t>dtype.itemsize << 16
-    return _address(signature, dtype)
+        not 0 <= number <= cnp.NPY_FLOAT16 or number == cnp.NPY_OBJECT or number == cnp.NPY_VOID
+        or PyDataType_METADATA(dtype) or cnp.PyDataType_HASFIELDS(dtype)
+    ):
+        return _address(signature, dtype)
+    if _is_time(number):
+        unit = (<PyArray_DatetimeDTypeMetaData*>PyDataType_C_METADATA(dtype)).meta
+        detail = <uint64_t>unit.base | <uint64_t>unit.num << 8
+    return 1 | number << 1 | dtype.byteorder << 8 | detail << 16  # It is odd, and no address is.
 
 
 cdef inline int _put_array(Signature* signature, cnp.ndarray array, bint free) except -1:
@@ -119,7 +143,7 @@ cdef inline int _put_array(Signature* signature, cnp.ndarray array, bint free) e
         if free:
             words = _append(signature, 3)
             words[0], words[1], words[2] = FREE_ARRAY | ndim << 8 | flags << 16, dtype, ones
-            signature.loose = True
+            signature.free_lengths = True
             return 0
     words = _append(signature, 2 + (ndim if contiguous else 2 * ndim))
     words[0], words[1] = ARRAY | ndim << 8 | flags << 16, dtype
@@ -133,10 +157,10 @@ cdef inline int _put_array(Signature* signature, cnp.ndarray array, bint free) e
 cdef int _put_values(Signature* signature, cnp.ndarray array) except -1:
     """Describe a small array that is an option, such as widths, by its contents."""
     if (
-        cnp.PyArray_NBYTES(array) > MOST_VALUE_BYTES or not cnp.PyArray_ISNUMBER(array)
-        or cnp.PyArray_SIZE(array) > MOST_ENTRIES
+        cnp.PyArray_NBYTES(array) > MOST_VALUE_BYTES or cnp.PyArray_SIZE(array) > MOST_ENTRIES
+        or not (cnp.PyArray_ISNUMBER(array) or _is_time(cnp.PyArray_TYPE(array)))
     ):
-        return UNIQUE
+        return UNCACHEABLE
     array = cnp.PyArray_GETCONTIGUOUS(array)
     _put_array(signature, array, False)
     _put_bytes(signature, VALUES, cnp.PyArray_DATA(array), cnp.PyArray_NBYTES(array))
@@ -152,7 +176,7 @@ cdef int _put_option(Signature* signature, value, int depth) except -1:
     if type(value) is int:
         words = _append(signature, 2)
         words[0], words[1] = INT, PyLong_AsLongLongAndOverflow(value, &overflow)
-        return UNIQUE if overflow else DESCRIBED
+        return UNCACHEABLE if overflow else DESCRIBED
     if value is None:
         _put(signature, NONE)
     elif type(value) is str and PyUnicode_IS_ASCII(value):
@@ -160,7 +184,7 @@ cdef int _put_option(Signature* signature, value, int depth) except -1:
         _put_bytes(signature, TEXT, text, size)
     elif isinstance(value, tuple) or type(value) is list or type(value) is dict:
         if not depth or len(value) > MOST_ENTRIES:
-            return UNIQUE
+            return UNCACHEABLE
         if type(value) is dict:
             _put(signature, DICT)
             value = tuple((<dict>value).items())
@@ -169,8 +193,8 @@ cdef int _put_option(Signature* signature, value, int depth) except -1:
             value = tuple(<list>value)
         _put(signature, TUPLE | len(<tuple>value) << 8)
         for entry in <tuple>value:
-            if _put_option(signature, entry, depth - 1) == UNIQUE:
-                return UNIQUE
+            if _put_option(signature, entry, depth - 1) == UNCACHEABLE:
+                return UNCACHEABLE
     elif type(value) is bool:
         _put(signature, BOOL | (value is True) << 8)
     elif type(value) is float:
@@ -191,8 +215,15 @@ cdef int _put_option(Signature* signature, value, int depth) except -1:
         _put(signature, VALUES)
         return _put_values(signature, cnp.PyArray_FROM_O(value))
     else:
-        return UNIQUE
+        return UNCACHEABLE
     return DESCRIBED
+
+
+cdef inline int _put_scalar_type(Signature* signature, value) except -1:
+    if type(value) is int or type(value) is float:
+        return _put(signature, FREE_SCALAR | (INT if type(value) is int else FLOAT) << 8)
+    _put(signature, FREE_SCALAR)
+    return _put(signature, _dtype_word(signature, cnp.PyArray_DescrFromScalar(value)))
 
 
 cdef inline int _put_operand(Signature* signature, idx operand, value, bint free) except -1:
@@ -200,7 +231,7 @@ cdef inline int _put_operand(Signature* signature, idx operand, value, bint free
     cdef int outcome = DESCRIBED
     if not cnp.PyArray_CheckExact(value):
         if not isinstance(value, InLayout) or (<InLayout>value)._data is None:
-            return FOREIGN
+            return NEEDS_INTAKE
         _put(signature, BLOCKED)
         outcome = _put_option(signature, (<InLayout>value)._tag, 1)
         outcome = max(outcome, _put_option(signature, (<InLayout>value)._shape, 1))
@@ -218,7 +249,7 @@ cdef inline int _put_unsized(Signature* signature, idx operand, value, idx since
     cdef idx at
     if not cnp.PyArray_CheckExact(value):
         if not isinstance(value, InLayout) or (<InLayout>value)._data is None:
-            return FOREIGN
+            return NEEDS_INTAKE
         kind, array = BLOCKED, <void*>(<InLayout>value)._data
     signature.arrays[operand] = array
     signature.data[operand] = cnp.PyArray_BYTES(<cnp.ndarray>array)
@@ -248,7 +279,7 @@ cdef inline bint _is_plain_target(value) noexcept:
 
 cdef int _put_list(Signature* signature, arrays, bint unsized) except -1:
     if type(arrays) is not list and type(arrays) is not tuple:
-        return FOREIGN
+        return NEEDS_INTAKE
     cdef tuple listed = <tuple>arrays if type(arrays) is tuple else tuple(<list>arrays)
     cdef idx count = EXTRA + len(listed), operand
     cdef int outcome = DESCRIBED
@@ -272,7 +303,7 @@ cdef int _put_list(Signature* signature, arrays, bint unsized) except -1:
             outcome = max(
                 outcome, _put_operand(signature, operand, <object>entries[operand - EXTRA], False)
             )
-        if outcome == FOREIGN:
+        if outcome == NEEDS_INTAKE:
             break
     signature.words[since - 1] |= (signature.length - since) << 8
     signature.operands = count
@@ -305,7 +336,7 @@ cdef int _put_neighbours(Signature* signature) except -1:
 
 
 cdef int describe(
-    Signature* signature, const Parameter* parameters, void** arguments, int count, bint loose
+    Signature* signature, const Parameter* parameters, void** arguments, int count, bint free
 ) except -1:
     """Describe a call and collect its operands; return the outcome.
 
@@ -317,7 +348,7 @@ cdef int describe(
     if signature.listed:
         release(signature)
     signature.words[0], signature.words[1], signature.length = <size_t>parameters, 0, 2
-    signature.loose = signature.in_place = False
+    signature.free_lengths, signature.free_scalar, signature.in_place = False, NULL, False
     signature.data, signature.operands = <char**>signature.arrays + NEARBY_OPERANDS, EXTRA
     for k in range(EXTRA):
         signature.arrays[k], signature.data[k] = NULL, <char*>(signature.numbers + k)
@@ -333,6 +364,9 @@ cdef int describe(
         elif parameter.number and type(<object>value) is float:
             signature.numbers[parameter.operand] = <object>value
             own = _put(signature, NUMBER)
+        elif free and parameter.scalar and is_real_or_time(<object>value) and <object>value:
+            signature.free_scalar = value
+            own = _put_scalar_type(signature, <object>value)
         elif parameter.operand < 0 or (
             not cnp.PyArray_CheckExact(<object>value)
             and (parameter.literal or (parameter.number and _is_number(<object>value)))
@@ -340,14 +374,14 @@ cdef int describe(
             own = _put_option(signature, <object>value, MOST_DEPTH)
         else:
             own = _put_operand(
-                signature, parameter.operand, <object>value, loose and parameter.free
+                signature, parameter.operand, <object>value, free and parameter.free
             )
-        if own == FOREIGN:
-            return FOREIGN
+        if own == NEEDS_INTAKE:
+            return NEEDS_INTAKE
         outcome = max(outcome, own)
     if signature.arrays[TARGET]:
         _put_neighbours(signature)
-        if signature.in_place and signature.loose:
+        if signature.in_place and signature.free_lengths:
             return describe(signature, parameters, arguments, count, False)
     return outcome
 

@@ -15,8 +15,8 @@ from fastops._plan.borders import CONSTANT, Border, Fill, reading
 from fastops._plan.conversion import Conversion, accumulation
 from fastops._plan.copies import as_plain, plain, rearrange
 from fastops._plan.folds import FoldAxis, fold_piece, require_c_order
+from fastops._plan.operators import FILL_OPTION, Operator, planned
 from fastops._plan.operators import SOURCE as SOURCE_ROLE
-from fastops._plan.operators import Operator, planned
 from fastops._plan.pieces import clear_lanes, clearing
 from fastops._plan.results import Result
 from fastops._plan.tracks import SOURCE, TARGET, Loops
@@ -86,7 +86,7 @@ def _plan_pad(
     others = fill.tracks() | convert.factors.strides
     if arrangement is None:
         pieces = _pad_pieces(widths, shape, padded, strides | others, fill, convert)
-        return result.plan(pieces, **convert.operands(fill.constant))
+        return result.plan(pieces, **convert.operands(fill.constant, fill.cast))
 
     order, blocks = arrangement
     pads_blocks = any([widths.pairs[axis] != (0, 0) for _, axis in blocks])
@@ -99,11 +99,11 @@ def _plan_pad(
     return result.plan(
         _pad_pieces(physical, data.shape, physical.padded(data.shape), strides, fill, convert),
         clear_lanes(padded, (arrangement, result.strides), convert.dtype.itemsize),
-        **convert.operands(fill.constant),
+        **convert.operands(fill.constant, fill.cast),
     )
 
 
-@planned()
+@planned(constant_values=FILL_OPTION)
 def _pad(
     out: Any, x: Any, pad_width: Any, mode: Any, constant_values: Any, dtype: Any, scale: Any,
     shift: Any,
@@ -180,7 +180,7 @@ def pad(
     return _pad(out, x, pad_width, mode, constant_values, dtype, scale, shift)
 
 
-@planned()
+@planned(value=FILL_OPTION)
 def _pad_spatial(
     out: Any, x: Any, pad: Any, mode: Any, value: Any, data_format: Any, dtype: Any, scale: Any,
     shift: Any,

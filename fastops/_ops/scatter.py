@@ -110,7 +110,7 @@ def _in_order_of_memory(order: Shape, lookup: Lookup, *arguments: Any) -> None:
 
 @planned(
     target=OUT._replace(optional=False, free=True),
-    values=Role(tracks.SOURCE, _as_values, number=True, free=True),
+    values=Role(tracks.SOURCE, _as_values, number=True, free=True, scalar=True),
     indices=INDICES._replace(intake=_as_row_indices),
 )
 def _scatter(

@@ -114,7 +114,7 @@ def _extract_patches(
         options["fixed"] = dict(enumerate(tiling.patch_shape, 1))
         options["fixed"] |= {of_columns: columns} if origins.ndim == 2 else {}
     pieces = reading(BoxReader, borders, rule, Loops(shape, strides), fill, convert)
-    return result.plan(pieces, **convert.operands(fill.constant), **options)
+    return result.plan(pieces, **convert.operands(fill.constant, fill.cast), **options)
 
 
 def _extract_from_store(

@@ -46,7 +46,7 @@ def _sliding_window(
         strides[EXTRA + len(borders)] = strides_along((1,) * len(borders), over_kernel, len(shape))
     strides[SOURCE] = geometry.along_windows(source)
     pieces = reading(WindowReader, borders, rule, Loops(shape, strides, offsets), fill, convert)
-    return result.plan(pieces, **convert.operands(fill.constant))
+    return result.plan(pieces, **convert.operands(fill.constant, fill.cast))
 
 
 def sliding_window(

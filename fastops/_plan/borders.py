@@ -11,6 +11,7 @@ import numpy as np
 from fastops._engine.border import BORDER_MODES
 from fastops._engine.boxes import BoxReader, should_follow_source
 from fastops._engine.piece import Piece
+from fastops._engine.signature import is_real_or_time
 from fastops._plan.arguments import option
 from fastops._plan.arrays import as_array
 from fastops._plan.conversion import Conversion
@@ -37,6 +38,7 @@ class Fill(NamedTuple):
     constant: Array | None  # None if it is the call's own operand
     strides: Shape | None = None  # along the result's axes, if it varies with them
     by_side: bool = False  # the constant has a pair for each axis
+    cast: Any = None  # lets the plan serve other scalars; see `Plan`
 
     def tracks(self) -> dict[int, Shape]:
         return {} if self.strides is None else {FILL: self.strides}
@@ -80,6 +82,17 @@ def one_fill(value: Any, dtype: DType, name: str) -> Array:
     return item
 
 
+def cast_of(operand: int, value: Any, dtype: DType, name: str) -> Any:
+    """Return the `cast` of a plan whose constant for this operand is the `one_fill` of `value`."""
+    if not is_real_or_time(value):
+        return None
+    return operand, value, lambda other: one_fill(other, dtype, name)
+
+
+def scalar_fill(value: Any, dtype: DType, name: str) -> Fill:
+    return Fill(one_fill(value, dtype, name), cast=cast_of(FILL, value, dtype, name))
+
+
 def many_fills(dtype: DType, name: str, values: Array) -> Array:
     """Cast each of an array's values as `one_fill` does."""
     if 0 in values.strides:  # Do not spell out a broadcast.
@@ -99,17 +112,18 @@ def broadcast_fill(value: Any, dtype: DType, shape: Shape, mode: int) -> Fill:
     """Take the `constant_values` of windows and patches, whose default is all zero bytes."""
     name = "constant_values"
     if value is None or mode != CONSTANT:
-        return Fill(np.zeros((), dtype))
+        zero = np.zeros((), dtype)
+        return Fill(zero, cast=(FILL, value, lambda _: zero) if is_real_or_time(value) else None)
     if type(value) is np.ndarray:
         strides = broadcast_strides(value, shape, name)
         if value.dtype != dtype:
             raise Prepare(constant_values=functools.partial(many_fills, dtype, name))
         return Fill(None, strides if any(strides) else None)
     if type(value) in (int, float) or (dtype.names and type(value) is tuple):
-        return Fill(one_fill(value, dtype, name))
+        return scalar_fill(value, dtype, name)
     if not isinstance(value, list | tuple):
         if not np.ndim(value):
-            return Fill(one_fill(value, dtype, name))
+            return scalar_fill(value, dtype, name)
         raise Prepare(constant_values=functools.partial(as_array, name=name))
     fills = (
         np.array(value, dtype) if dtype.names else many_fills(dtype, name, as_array(value, name))

@@ -43,7 +43,7 @@ def dtype_of(x: Array | InLayout) -> DType:
 
 
 def _as_factor(dtype: DType, value: Any) -> Array:
-    array = np.asarray(value, float if type(value) is int else None)
+    array = np.asarray(value)
     if 0 in array.strides:  # Do not spell out a broadcast.
         array = array[tuple([slice(None if stride else 1) for stride in array.strides])]
     if dtype.names is None:
@@ -80,7 +80,7 @@ class Factors:
             if value.dtype is not dtype and (paired or value.dtype != dtype):
                 dtypes.real_type(value.dtype, name)
                 raise Prepare(**{name: functools.partial(_as_factor, dtype)})
-        elif type(value) is complex or (type(value) is int and abs(value) > 1e38):
+        elif type(value) in (complex, int):  # Any int that fits has been taken in as a float.
             raise TypeError(
                 f"{name} is {value!r:.80}, but must be a real number that NumPy can hold"
             )
@@ -156,9 +156,9 @@ class Conversion:
         if self.part_steps and shift is not None:
             self.part_steps[SHIFT] = dtypes.FLOATS[compute].itemsize
 
-    def operands(self, fill: Array | None = None) -> dict[str, Any]:
+    def operands(self, fill: Array | None = None, cast: Any = None) -> dict[str, Any]:
         """Return the options of a `Plan` that say where its factors, and a constant fill, are."""
-        return self.factors.operands(fill)
+        return self.factors.operands(fill) | {"cast": cast}
 
     def pieces(self, nests: Sequence[Loops], reader: Any = None, extra: int = 0) -> list[Piece]:
         """Make pieces that read, convert, and write by strides. The reader has `extra` tracks."""

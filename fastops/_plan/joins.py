@@ -155,5 +155,5 @@ def plan_join(
         [], (shape, convert.dtype, False) if out is None else None,
         sizer=Joiner(piece, ndim > arrays[0].ndim, crop, axes, promotions),
         refuse=functools.partial(_turned_down, operator, planner, convert.dtype),
-        **convert.operands(fill.constant),
+        **convert.operands(fill.constant, fill.cast),
     )  # fmt: skip

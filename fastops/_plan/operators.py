@@ -32,6 +32,7 @@ class Role(NamedTuple):
     many: bool = False  # it is a list of arrays
     free: bool = False  # a plan may serve any lengths of it
     unsized: bool = False  # every plan must, and any strides and number of arrays; see `Sizer`
+    scalar: bool = False  # a plan with a `cast` serves any nonzero real number or time of one type
     on_write: Callable[[Any], None] | None = None  # gets a target that NumPy does not own
 
     def freed(self) -> "Role":
@@ -39,14 +40,18 @@ class Role(NamedTuple):
 
 
 def _as_number(value: Any, name: str) -> Any:
-    return value if type(value) in (float, int, bool, complex) else as_array(value, name)
+    """Make an integer a float, whose value no plan depends on, unless it is too large to use."""
+    if type(value) is bool or (type(value) is int and abs(value) <= 1e38):
+        return float(value)
+    return value if type(value) in (float, int, complex) else as_array(value, name)
 
 
 OUT = Role(tracks.TARGET, as_target, optional=True, on_write=mark_written)
 SOURCE = Role(tracks.SOURCE, as_operand)
 SCALE = Role(tracks.SCALE, _as_number, optional=True, number=True)
 SHIFT = SCALE._replace(operand=tracks.SHIFT)
-FILL = Role(tracks.FILL, literal=True)
+FILL = Role(tracks.FILL, literal=True, scalar=True)
+FILL_OPTION = Role(scalar=True)  # The planner reads the values of an array too.
 _OPTION = Role()
 _BY_NAME = {"out": OUT, "x": SOURCE, "scale": SCALE, "shift": SHIFT}
 

@@ -9,7 +9,7 @@ from fastops._engine.convert import Converter
 from fastops._engine.piece import Piece, Pipeline
 from fastops._engine.scatterer import IndexedWriter
 from fastops._plan import dtypes
-from fastops._plan.borders import one_fill
+from fastops._plan.borders import cast_of, one_fill
 from fastops._plan.conversion import plain_converter, terms_of
 from fastops._plan.copies import plain
 from fastops._plan.dtypes import F16, F32, F64, U64, Number
@@ -104,6 +104,7 @@ class Values:
         elif not is_array and not (target and target.is_half):
             fill = one_fill(values, target.native if target else dtype, "values")
             self.options["constants"] = {SOURCE: fill}
+            self.options["cast"] = cast_of(SOURCE, values, fill.dtype, "values")
         elif is_array and target is not None:
             self.given = _number_of_array(values, target)
         if reduce != "set" and target and (target.swapped or target.is_half):

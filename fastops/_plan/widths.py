@@ -15,6 +15,7 @@ from fastops._plan.borders import (
     check_extendable,
     many_fills,
     one_fill,
+    scalar_fill,
 )
 from fastops._plan.operators import remembered
 from fastops._plan.tracks import EXTRA, strides_along
@@ -150,7 +151,7 @@ def numpy_fill(values: Any, dtype: DType, ndim: int, mode: int) -> Fill:
     if mode != CONSTANT or (type(values) is int and not values):
         return _zero(dtype)
     if type(values) in (int, float):
-        return Fill(one_fill(values, dtype, name))
+        return scalar_fill(values, dtype, name)
     try:
         given = np.asarray(values)
         if given.size != 1:
@@ -161,7 +162,7 @@ def numpy_fill(values: Any, dtype: DType, ndim: int, mode: int) -> Fill:
             f"{name} is {values!r:.80}, which does not broadcast to {ndim} pairs"
         ) from None
     if given.size == 1:
-        return Fill(one_fill(given.flat[0] if given.ndim else values, dtype, name))
+        return scalar_fill(given.flat[0] if given.ndim else values, dtype, name)
     return Fill(many_fills(dtype, name, given), by_side=True)
 
 
@@ -170,7 +171,7 @@ def channel_fill(value: Any, dtype: DType, shape: Shape, axis: int, mode: int) -
     if mode != CONSTANT or value is None or (type(value) is int and not value):
         return _zero(dtype)
     if type(value) in (int, float) or not np.ndim(value):
-        return Fill(one_fill(value, dtype, "value"))
+        return scalar_fill(value, dtype, "value")
     if axis < 0 or np.shape(value) not in ((1,), (shape[axis],)):
         each = "" if axis < 0 else f", or one for each of {shape[axis]} channels"
         raise ValueError(f"value is {value!r:.80}, but must be one scalar{each}")

@@ -479,3 +479,44 @@ def test_plans_that_differ_only_in_a_fixed_length_are_all_kept():
 
     assert count_plans(cut(4, 2), *[cut(count, 3) for count in (4, 4, 5, 6, 7)]) == 2
     assert count_plans(*[cut(4, 2), cut(4, 3)] * 10) <= 3
+
+
+@pytest.mark.parametrize("kind", [int, float, np.float32, np.uint8])
+@pytest.mark.parametrize("dtype", ["f4", "i2"])
+@pytest.mark.parametrize("name", FILLS)
+def test_one_plan_serves_every_fill_of_a_type(name, dtype, kind):
+    def call(value):
+        args, options = call_of(name, square(dtype), **{FILLS[name]: kind(value)})
+        assert fuzz.try_call(name, args, options) == "checked"
+        return lambda: getattr(fo, name)(*args, **options)
+
+    assert count_plans(*map(call, [1, 2, 2, 99, 1])) == 1
+
+
+def test_one_plan_serves_every_integer_scale_and_scattered_value():
+    x, target, results = square(), np.zeros(4, "i2"), []
+    scalings = [lambda n=n: results.append(fo.to_plain(x, scale=n, shift=-n)) for n in range(1, 9)]
+    assert count_plans(*scalings) == 1
+    np.testing.assert_array_equal(results, [x * n - n for n in range(1, 9)])
+    assert count_plans(*[lambda n=n: fo.scatter_add(target, ROWS, n) for n in range(1, 9)]) == 1
+    assert target.tolist() == [36, 72, 0, 36]
+
+
+def test_a_scalar_that_does_not_fit_is_refused_by_a_shared_plan():
+    x, out = np.ones(2, "u1"), np.zeros(4, "u1")
+    fo.pad(x, 1, constant_values=7, out=out)
+    fo.scatter_add(out, [0], 1)
+    for value in (256, -1, 2**70):
+        with pytest.raises(ValueError, match="cannot hold"):
+            fo.pad(x, 1, constant_values=value, out=out)
+        with pytest.raises(ValueError, match="cannot hold"):
+            fo.scatter_add(out, [0], value)
+    assert out.tolist() == [8, 1, 1, 7]
+
+
+def test_equal_datetime_dtypes_share_a_plan():
+    def pad(unit, day):
+        x, fill = np.zeros(3, f"M8[{unit}]"), np.datetime64(day, "D")
+        return lambda: np.testing.assert_equal(fo.pad(x, 1, constant_values=fill)[0], fill)
+
+    assert count_plans(*map(pad, ["s", "ms", "2s"] * 3, range(1, 10))) == 3
