@@ -1,16 +1,6 @@
-from collections.abc import Sequence
-from typing import Any, final
+from typing import final
 
-from fastops._engine.convert import Converter
-from fastops._engine.stages import Reader
+from fastops._engine.folding import Folding
 
 @final
-class FoldReader(Reader):
-    def __init__(
-        self,
-        axes: Sequence[tuple[Any, ...]],
-        mode: int,
-        term_type: int,
-        window_item: int,
-        converter: Converter | None,
-    ) -> None: ...
+class FoldReader(Folding): ...

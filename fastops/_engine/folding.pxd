@@ -1,5 +1,9 @@
 """The geometry of one axis of a fold, in coordinates of the padded array."""
 
+from fastops._engine.blocks cimport Grid
+from fastops._engine.convert cimport Converter
+from fastops._engine.mover cimport Mover
+from fastops._engine.stages cimport Reader
 from fastops._runtime.sizes cimport ceil_div, idx
 from fastops._runtime.team cimport Span
 
@@ -24,6 +28,33 @@ ctypedef struct Axis:
     idx scratch_stride  # of sums that are kept in phases, and of the same once interleaved
     bint by_position
     bint sparse  # most padded coordinates are in no window
+
+
+cdef class Folding(Reader):
+    cdef bytearray storage
+    cdef Axis* axes  # the result's last axis first
+    cdef int ndim
+    cdef int mode
+    cdef int term_type  # in which the terms are added
+    cdef Converter converter  # makes terms of the windows; None if they are that already
+    cdef idx window_item
+    cdef idx sum_item
+    cdef idx traffic
+    cdef int inner  # the last axis with a kernel or a stride
+    cdef int outer  # and the first
+    cdef idx phases
+    cdef idx phase_bytes
+    cdef idx sum_bytes  # of each of the two buffers that phases need
+    cdef idx stage_bytes
+    cdef bint copies  # no axis has a kernel, so the inside is copied instead of added to zeros
+    cdef Mover stage
+    cdef Mover interleave
+
+    cdef bint _choose_rows(self) noexcept
+    cdef double measure_stage(self, const Grid* grid) noexcept nogil
+    cdef bint _size_blocks(self, Grid* grid, idx budget, bint staging) noexcept
+    cdef int _plan_phases(self) except -1
+    cdef int _plan_stage(self) except -1
 
 
 cdef inline Span steps_within(idx begin, idx end, idx step, idx count) noexcept nogil:
