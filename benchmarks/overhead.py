@@ -1,8 +1,9 @@
 """Small calls against NumPy's own function for the job: python benchmarks/overhead.py.
 
 Every contestant is a statement that timeit compiles into a loop, so none pays for a wrapper.
-NumPy gets its cheapest spelling. A score is NumPy's time over ours. Noise only adds time, so the
-best round counts.
+A score is NumPy's time over ours, and there are two tables: against NumPy's function for the job
+(`np.copy`, `np.take`), and against its cheapest spelling, which is often a method or an operator.
+Noise only adds time, so the best round counts.
 
 A call that must be new to fastops is timed exactly once, in a batch of other new calls. No cache,
 however large, can have seen it.
@@ -36,7 +37,7 @@ BAG = 4  # rows
 
 class Job(NamedTuple):
     ours: str
-    numpy: list[str]
+    numpy: list[str]  # the function first, then any other spellings
     numpy_out: list[str] | None = None  # by default, the first spelling assigned to `out`
     item: tuple[int, ...] = ()  # the shape of what one index or origin stands for
 
@@ -56,25 +57,52 @@ class Job(NamedTuple):
         return [ours, *(self.numpy_out or [f"out[...] = {self.numpy[0]}"])]
 
 
+class Times(NamedTuple):
+    """The seconds that one call takes."""
+
+    ours: float
+    function: float
+    cheapest: float
+
+
 def _copying(ours: str, view: str) -> Job:
-    return Job(ours, [f"{view}.copy()"], [f"out[...] = {view}"])
+    return Job(
+        ours,
+        [f"np.copy({view}, 'C')", f"{view}.copy()"],
+        [f"np.copyto(out, {view})", f"out[...] = {view}"],
+    )
 
 
 def _taking(ours: str, table: str, axis: int, item: tuple[int, ...]) -> Job:
-    take = f"{table}.take(indices, {axis}"
-    spellings = [f"{take})", f"{table}[{':, ' * axis}indices]"]
-    return Job(ours, spellings, [f"{take}, out)", f"out[...] = {spellings[1]}"], item)
+    takes = [f"np.take({table}, indices, {axis}", f"{table}.take(indices, {axis}"]
+    indexed = f"{table}[{':, ' * axis}indices]"
+    allocating = [f"{take})" for take in takes] + [indexed]
+    return Job(
+        ours, allocating, [f"{take}, out)" for take in takes] + [f"out[...] = {indexed}"], item
+    )
 
 
 BY_SHAPE = {
     "copy": _copying("fo.to_plain(x)", "x"),
     "copy of a view": _copying("fo.to_plain(flipped)", "flipped"),
-    "convert": Job("fo.to_plain(pixels, dtype=f4)", ["pixels.astype(f4)"], ["out[...] = pixels"]),
-    "scale": Job("fo.to_plain(x, scale=0.5)", ["x * 0.5"], ["np.multiply(x, 0.5, out)"]),
+    "convert": Job(
+        "fo.to_plain(pixels, dtype=f4)",
+        ["np.array(pixels, f4)", "pixels.astype(f4)"],
+        ["np.copyto(out, pixels)", "out[...] = pixels"],
+    ),
+    "scale": Job(
+        "fo.to_plain(x, scale=0.5)",
+        ["np.multiply(x, 0.5)", "x * 0.5"],
+        ["np.multiply(x, 0.5, out)"],
+    ),
     "transpose": _copying("fo.transpose(x, (0, 2, 3, 1))", "x.transpose(0, 2, 3, 1)"),
     "reorder": _copying("fo.reorder(x, 'nChw4c')", "x.reshape(split).transpose(0, 1, 3, 4, 2)"),
     "add_n of 2": Job("fo.add_n([x, y])", ["np.add(x, y)", "x + y"], ["np.add(x, y, out)"]),
-    "add_n of 3": Job("fo.add_n([x, y, z])", ["x + y + z"], ["np.add(np.add(x, y, out), z, out)"]),
+    "add_n of 3": Job(
+        "fo.add_n([x, y, z])",
+        ["np.add(np.add(x, y), z)", "x + y + z"],
+        ["np.add(np.add(x, y, out), z, out)"],
+    ),
     "pad": Job("fo.pad(x, frame)", ["np.pad(x, frame)"]),
     "pad_spatial": Job("fo.pad_spatial(x, (1, 1, 1, 1), 'edge')", ["np.pad(x, frame, 'edge')"]),
     "pad_grad": _copying("fo.pad_grad(x, frame)", "x[..., 1:-1, 1:-1]"),
@@ -83,6 +111,7 @@ BY_SHAPE = {
     ),
     "fold": Job("fo.sliding_window_transpose(windows, sides, 3)", ["fold(windows, plane)"]),
 }
+_TAKEN = ["np.take(table, indices, 0)", "table.take(indices, 0)"]
 # Each has rows of its own width, so that none can profit from another's plans.
 BY_INDEX = {
     "gather rows": _taking("fo.gather(table, indices)", "table", 0, (13,)),
@@ -90,8 +119,8 @@ BY_INDEX = {
     "batch_gather": _taking("fo.batch_gather(tables, indices)", "tables", 1, (11,)),
     "gather_sum": Job(
         "fo.gather_sum(table, indices, offsets)",
-        ["np.add.reduceat(table.take(indices, 0), starts)"],
-        ["np.add.reduceat(table.take(indices, 0), starts, out=out)"],
+        [f"np.add.reduceat({rows}, starts)" for rows in _TAKEN],
+        [f"np.add.reduceat({rows}, starts, out=out)" for rows in _TAKEN],
         (14,),
     ),
     "scatter_add rows": Job(
@@ -227,13 +256,13 @@ def _check(job: Job, into: bool, inputs: dict) -> None:
         np.testing.assert_allclose(results[-1], results[0], 1e-5, err_msg=statement)
 
 
-def _best(rounds: list[list[float]]) -> tuple[float, float]:
-    """Return our seconds and NumPy's, from each round's times of ours and NumPy's spellings."""
+def _best(rounds: list[list[float]]) -> Times:
+    """Sum up each round's times of ours and of NumPy's spellings."""
     ours, *numpy = map(min, zip(*rounds))
-    return ours, min(numpy)
+    return Times(ours, numpy[0], min(numpy))
 
 
-def _time_repeated(statements: list[str], inputs: dict, rounds: int) -> tuple[float, float]:
+def _time_repeated(statements: list[str], inputs: dict, rounds: int) -> Times:
     timers = [timeit.Timer(statement, globals=_SHARED | inputs) for statement in statements]
     counts = [math.ceil(ROUND / min(timer.repeat(3, 1))) for timer in timers]
     return _best([[t.timeit(n) / n for t, n in zip(timers, counts)] for _ in range(rounds)])
@@ -253,13 +282,13 @@ def _time_once(statements: list[str], shared: dict, calls: list[dict]) -> list[f
     ]
 
 
-def _repeated(job: Job, into: bool, inputs: dict, rounds: int) -> tuple[float, float]:
+def _repeated(job: Job, into: bool, inputs: dict, rounds: int) -> Times:
     inputs = _with_out(job, {}, inputs) if into else inputs
     _check(job, into, inputs)
     return _time_repeated(job.statements(into), inputs, rounds)
 
 
-def _new_counts(job: Job, into: bool, count: int, rounds: int) -> tuple[float, float]:
+def _new_counts(job: Job, into: bool, count: int, rounds: int) -> Times:
     """Time calls on one table, each with a number of items that this table has never met."""
     reach = min(count // 2, BATCH // 2)
     times = []
@@ -276,7 +305,7 @@ def _forms(job: Job) -> list[bool]:
 
 
 def small_calls(seed: int, size: int, pattern: str, rounds: int):
-    """Yield a job's name, whether it had `out=`, and the two times."""
+    """Yield a job's name, whether it had `out=`, and its times."""
     draw = Draw(seed, "overhead", f"{size} kB")
     elements = size * KB / 4 / CHANNELS
     width = draw.length((round(elements**0.5 * 0.8), round(elements**0.5 * 1.3)))
@@ -301,14 +330,22 @@ def print_small_calls(seed: int, pattern: str, rounds: int) -> None:
     for size in SIZES:
         for name, into, times in small_calls(seed, size, pattern, rounds):
             table.setdefault(name, {})[into, size] = times
+    print("Against NumPy's function for the job")
+    _print_scores(table, "function")
+    print("\nAgainst NumPy's cheapest spelling")
+    _print_scores(table, "cheapest")
+
+
+def _print_scores(table: dict[str, dict], rival: str) -> None:
     columns = list(itertools.product([False, True], SIZES))
     print(f"{'Score, by kB':32}{'allocating':>30}{'with out=':>30}   1 kB: us, ours and NumPy's")
     print(" " * 32 + "".join(f"{size:6}" for _, size in columns))
     scores, slow = [], []
     for name, times in table.items():
-        row = {column: numpy / ours for column, (ours, numpy) in times.items()}
+        row = {column: getattr(each, rival) / each.ours for column, each in times.items()}
+        smallest = times[columns[0]].ours, getattr(times[columns[0]], rival)
         cells = "".join(f"{row[column]:6.2f}" if column in row else " " * 6 for column in columns)
-        print(f"{name:32}{cells}  ", *(f"{each * 1e6:6.2f}" for each in times[columns[0]]))
+        print(f"{name:32}{cells}  ", *(f"{each * 1e6:6.2f}" for each in smallest))
         scores += row.values()
         lost = [
             f"{size}{' out=' * into}"
@@ -343,7 +380,7 @@ def print_unseen_shapes(pattern: str, rounds: int) -> None:
     sides = range(3, 9 + math.isqrt(needed) // 6)
     grid = itertools.product(range(1, 9), range(8, 41, 4), sides, sides)
     shapes = iter(_rng.permutation(sorted(grid, key=math.prod)[:needed]).tolist())
-    print("A shape never seen before: us, ours and NumPy's")
+    print("A shape never seen before: us, ours, NumPy's function and its cheapest spelling")
     for name, job in _picked(jobs, pattern):
         times = []
         for _ in range(rounds):
@@ -360,7 +397,7 @@ def print_tiny_calls(rounds: int) -> None:
         "fo.pad_spatial(x, (1, 1, 1, 1), 'reflect')",
         "fo.sliding_window(x, 3, padding=1)",
     ]:
-        ours, take = _time_repeated([statement, "np.take(x, indices, axis=0)"], inputs, rounds)
+        ours, take, _ = _time_repeated([statement, "np.take(x, indices, axis=0)"], inputs, rounds)
         print(f"  {statement:44} {ours * 1e6:6.2f} {ours / take:5.2f}x")
 
 
