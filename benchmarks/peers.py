@@ -24,10 +24,15 @@ onnx = _optional("onnx")
 ort = onnx and _optional("onnxruntime")
 sklearn = _optional("sklearn.feature_extraction.image") and _optional("sklearn")
 jax = _optional("jax")
+sparse = _optional("scipy.sparse")
+scipy = sparse and _optional("scipy")
+numba = _optional("numba")
+loops = numba and _optional("numba_loops")
+numbagg = _optional("numbagg")
 numpy = importlib.import_module("numpy")
 MODULES = {
     "NumPy": numpy, "torch": torch, "ORT": ort, "oneDNN": onednn, "OpenCV": cv2, "XLA": jax,
-    "sklearn": sklearn,
+    "sklearn": sklearn, "SciPy": scipy, "numba": numba, "numbagg": numbagg,
 }  # fmt: skip
 _threads = 1
 
@@ -39,6 +44,8 @@ def set_threads(count: int) -> None:
         torch.set_num_threads(count)  # oneDNN shares its OpenMP runtime, and so this count
     if cv2:
         cv2.setNumThreads(count)
+    if numba:
+        numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
     if jax:
         os.environ["PJRT_NPROC"] = str(count)  # read once, when XLA first runs
         jax.config.update("jax_cpu_enable_async_dispatch", False)

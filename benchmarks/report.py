@@ -34,6 +34,7 @@ TARGETS = {
     "everyday": 1,
     "fused": 2.5,
     "join": 2.5,
+    "segments": 2,
 }
 # This family is judged by its share of a copy: the median, and the tenth percentile.
 LAYOUTS, LAYOUT_TARGETS = "layouts", (0.8, 0.55)

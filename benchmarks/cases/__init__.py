@@ -4,7 +4,7 @@ A family yields `(name, build)`. The name says which class of inputs the case st
 `build(draw)` draws one of them and returns a `Case`, so only one case's arrays exist at a time.
 """
 
-from cases import everyday, fused, indexed, joins, layouts, pads, sums, tiles, windows
+from cases import everyday, fused, indexed, joins, layouts, pads, segments, sums, tiles, windows
 
 FAMILIES = {
     family.__name__: family
@@ -26,5 +26,6 @@ FAMILIES = {
         everyday.everyday,
         fused.fused,
         joins.join,
+        segments.segments,
     )
 }
