@@ -44,7 +44,8 @@ cdef class Indices:
 
     cdef void resolve(self, Call* call, idx* rows, const char* indices, idx count) noexcept nogil:
         """Turn indices into rows of the axis. A bad one fails the call, and gives some row."""
-        if not leaves.resolve(rows, indices, self.scalar_type, count, call.axis_length, self.mode):
+        cdef idx length = call.axis_length
+        if count and not leaves.resolve(rows, indices, self.scalar_type, count, length, self.mode):
             call.failed = True
 
     cdef idx row_at(self, Call* call, idx position) noexcept nogil:

@@ -8,13 +8,14 @@ read where they are; any others are resolved into scratch, a chunk at a time.
 """
 
 cimport cython
+from libc.string cimport memset
 
 from fastops._engine.blocks cimport (
     INDICES, SOURCE, TARGET, array_view, cut, grow, product, strides_of, widen,
 )
 from fastops._engine.intake cimport Indices
 from fastops._engine.loops cimport Walk, start_walk, step_walk
-from fastops._engine.mover cimport STREAMED_ROW, add_loops, clear_bytes, move_loops
+from fastops._engine.mover cimport STREAMED_ROW, add_loops, move_loops
 from fastops._engine.stages cimport COMPUTE_BYTES, MOST_EFFORT, Reader
 from fastops._engine.strided cimport tabulate
 from fastops._runtime.sizes cimport LINE, ceil_div, magnitude
@@ -109,7 +110,20 @@ cdef int fit_lookup(Picker picker, Grid* grid, Fitting* fitting) except -1:
         if picker.action == TAKE and fitting.effort > BLOCK_EFFORT:
             budget = ceil_div(total, min(fitting.effort // BLOCK_EFFORT, <idx>MOST_BLOCKS))
     grid.grain = LINE
-    for loop in range(grid.ndim):
+    # Elementwise indices: a strip of the table stays in the cache while its indices are followed.
+    cdef bint has_strips = (
+        grid.ndim > 1 and not fitting.wants_scratch and form.index_loop == 0
+        and strides_of(grid, picker.table)[0] != 0
+        and grid.count[0] * form.indices * picker.list_item > l2_bytes // 2
+    )
+    if has_strips:
+        grid.extent[0] = min(
+            grid.count[0], max(l2_bytes // 4 // picker.list_item // form.indices, 64)
+        )
+        if not fitting.budget:
+            budget = max(budget if picker.action == TAKE else 0, grid.extent[0] * form.indices)
+        grid.extent[0] = min(grid.extent[0], budget)
+    for loop in range(has_strips, grid.ndim):
         if budget >= total:
             grid.extent[loop] = grid.count[loop]
         elif not widen(grid, loop, budget, NULL, NULL):
@@ -163,13 +177,26 @@ cdef void _pick_one_by_one(
 
 
 cdef void _clear_dropped(char* listed, const Lookup* lookup) noexcept nogil:
-    cdef const char* rows = lookup.indices
-    cdef idx _table, i
-    for _table in range(lookup.outer.count):
-        for i in range(lookup.count):
-            if (<const idx*>rows)[i] < 0:
-                clear_bytes(listed + i * lookup.list_stride, lookup.row_bytes, False)
-        listed, rows = listed + lookup.outer.dst, rows + lookup.index_step
+    """The resolved rows are in scratch, and are overwritten by the places of the dropped."""
+    cdef idx* rows = <idx*>lookup.indices
+    cdef idx size = lookup.row_bytes, dropped = 0, table, i
+    cdef bint is_dropped
+    for table in range(lookup.outer.count):
+        if lookup.index_step or not table:
+            rows, dropped = <idx*>(lookup.indices + table * lookup.index_step), 0
+            for i in range(lookup.count):
+                is_dropped = rows[i] < 0
+                rows[dropped], dropped = i * lookup.list_stride, dropped + is_dropped
+        for i in range(dropped):
+            if size == 1:
+                listed[rows[i]] = 0
+            elif size == 4:
+                memset(listed + rows[i], 0, 4)
+            elif size == 8:
+                memset(listed + rows[i], 0, 8)
+            else:
+                memset(listed + rows[i], 0, size)
+        listed += lookup.outer.dst
 
 
 cdef inline bint _pick(Visit* visit, char* rows, char* listed, Lookup* lookup) noexcept nogil:

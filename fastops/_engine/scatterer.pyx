@@ -36,10 +36,15 @@ cdef double RUN_HANDICAP = 1.1
 cdef double OWNER_HANDICAP = 1.4
 
 
+cdef inline int _columns(const Grid* grid, Form form) noexcept nogil:
+    """Count the loops within a row. Elementwise indices may move along the innermost."""
+    return form.index_loop or (grid.ndim and strides_of(grid, TARGET)[0] != 0)
+
+
 cdef inline idx _grain(const Grid* grid, Form form, int loop) noexcept nogil:
     """The steps of a loop that go to one thread together; 0 if its steps may meet in the target."""
     cdef idx stride = magnitude(strides_of(grid, TARGET)[loop])
-    return ceil_div(COLUMN_BYTES, stride) if stride and loop < form.index_loop else stride != 0
+    return ceil_div(COLUMN_BYTES, stride) if stride and loop < _columns(grid, form) else stride != 0
 
 
 cdef inline double _busiest(idx count, idx parts) noexcept nogil:
@@ -68,7 +73,7 @@ cdef int _choose_split(const Grid* grid, const Call* call, idx parts) noexcept n
         grain = _grain(grid, form, loop)
         if grain:
             cost = _busiest(max(1, grid.count[loop] // grain), parts)
-            cost *= COLUMN_HANDICAP if loop < form.index_loop else 1
+            cost *= COLUMN_HANDICAP if loop < _columns(grid, form) else 1
             if cost <= best:
                 split, best = loop, cost
     return split

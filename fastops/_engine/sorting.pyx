@@ -1,6 +1,6 @@
-"""Makes new index arrays of old ones: sorted by row, flattened, or with duplicates found.
+"""Makes new index arrays of old ones: sorted by row, flattened, numbered by bag, and so on.
 
-Each function takes C-contiguous, native indices, and returns None if one of them is bad.
+The indices are C-contiguous and native. A function that checks them returns None at a bad one.
 """
 
 from fastops._runtime import memory
@@ -9,8 +9,9 @@ cimport numpy as cnp
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
-from fastops._engine.blocks cimport INDICES, Call
+from fastops._engine.blocks cimport INDICES, OFFSETS, Call
 from fastops._engine.intake cimport Indices
+from fastops._engine.spreading cimport SPLAT, number_bags
 from fastops._runtime.sizes cimport idx
 from fastops._runtime.team cimport Demand, Span, launch, share
 from fastops._simd.table cimport DESCENDS, NEGATIVE, OUTSIDE, l2_bytes, leaves
@@ -25,6 +26,7 @@ cdef enum:
     INDEX_EFFORT = 200  # bytes that a copy moves while one index is counted or placed
 
 cdef object INTP = cnp.PyArray_DescrFromType(cnp.NPY_INTP)
+cdef object INT32 = cnp.PyArray_DescrFromType(cnp.NPY_INT32)
 
 ctypedef struct Job:
     void* intake
@@ -218,3 +220,18 @@ def last_duplicates(cnp.ndarray rows, idx batches):
                 last[i] = table[slot] if own[i] >= 0 else -1
             own, last = own + count, last + count
     return result
+
+
+def bags_of_positions(cnp.ndarray offsets, idx total):
+    """Return the bag that each position is in, for good intp offsets of fewer than 2**31 bags."""
+    cdef cnp.ndarray numbers = memory.empty((total + SPLAT,), INT32)
+    cdef char* operands[OFFSETS + 1]
+    cdef int* data = <int*>cnp.PyArray_DATA(numbers)
+    cdef Call call
+    operands[OFFSETS] = cnp.PyArray_BYTES(offsets)
+    call.data, call.index_count, call.offset_count = operands, total, cnp.PyArray_SIZE(offsets)
+    call.longest_bag = total
+    if total:
+        with nogil:
+            number_bags(data, &call, 0, call.offset_count - 1, 0, total)
+    return numbers[:total]

@@ -5,4 +5,6 @@ from fastops._engine.stages import Reader
 
 @final
 class TallyReader(Reader):
-    def __init__(self, indices: Indices, rule: Any, scalar_type: int, empty: bytes) -> None: ...
+    def __init__(
+        self, indices: Indices, rule: Any, scalar_type: int, empty: bytes, weighted: bool
+    ) -> None: ...

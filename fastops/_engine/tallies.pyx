@@ -1,96 +1,57 @@
-"""Reads the sum, mean, max or min of single numbers by group, with no sorting.
+"""Reads the sum, mean, max or min of narrow rows by group, in one pass and with no sorting.
 
-The INDICES give each number's group. The grid has a loop over the groups, along which the first
-extra track moves, and loops over columns, each of which is reduced by itself.
+The INDICES give each row's group, and there are fewer than 2**31. The grid has a loop over the
+groups, along which the first extra track moves. Its innermost loop is the row, if that is
+contiguous; any others are columns, each of which is reduced by itself.
 
 A column is cut into partitions, whose number depends only on the sizes, so the bits do not depend
-on the threads. Each partition is tallied into a table of its own, with one cell for each group, and
-a block then merges the tables. Cells are float64, or int64 for the sums of integers. A float64 sum
-carries its rounding error beside it, and so stays accurate at any length.
+on the threads. Each partition is tallied into a table of its own, and a block then merges the
+tables. With OFFSETS, the SOURCE has a row for each bag of indices, and the SCALE may have a weight
+for each index: that is the adjoint of a bag sum.
 """
 
 cimport cython
-from libc.math cimport INFINITY, isfinite
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastops._engine.blocks cimport (
-    EXTRA, INDICES, SOURCE, Block, Call, Grid, View, cut, loop_along, product, strides_of, widen,
+    EXTRA, INDICES, SCALE, SOURCE, Block, Call, Grid, View, cut, loop_along, product, strides_of,
+    widen,
+)
+from fastops._engine.cells cimport (
+    AHEAD, RUN, Chunk, Exact, Merging, Table, clear_cells, merge_cells, tally, unspill,
 )
 from fastops._engine.convert cimport Stored, as_stored, load_items
 from fastops._engine.intake cimport Indices
 from fastops._engine.loops cimport Walk, start_walk, step_walk
 from fastops._engine.mover cimport move_loops
+from fastops._engine.spreading cimport SPLAT, bag_holding, number_bags, weigh_rows
 from fastops._engine.stages cimport MOST_EFFORT, Fitting, Reader
 from fastops._engine.strided cimport tabulate
 from fastops._runtime.memory cimport borrow
-from fastops._runtime.sizes cimport idx
+from fastops._runtime.sizes cimport LINE, idx, round_up
 from fastops._runtime.team cimport Demand, Span, launch, share
-from fastops._simd.extremes cimport MAX, MEAN, MIN, SUM
-from fastops._simd.table cimport MAX_LOOPS, NEAREST, WRAP, Hints, Loop, l2_bytes
-from fastops._simd.vector cimport F64, U64, f64, i64, prefetch, size_of
+from fastops._simd.extremes cimport MAX
+from fastops._simd.table cimport MAX_LOOPS, NEAREST, WRAP, Hints, Lookup, Loop, l2_bytes, leaves
+from fastops._simd.vector cimport F32, U64, f32, f64, size_of, u32
 
 cdef enum:
-    CHUNK = 512  # numbers that are loaded at a time
-    AHEAD = 48  # cells to prefetch, in a table that is larger than the cache
+    CHUNK = 256  # single numbers that are loaded at a time; of rows, RUN are
     MOST_PARTITIONS = 64
     LEAST_PARTITION = 16384  # numbers
     MOST_TABLE_BYTES = 64 << 20  # of all partitions, unless one alone has more
     BLOCK_ITEMS = 4096
-    ITEM_EFFORT = 160  # bytes that a copy moves while one number is tallied
-
-cdef enum:  # how a number goes into its cell
-    ADD
-    ADD_EXACTLY  # and keep the rounding error in the next word
-    ADD_INTEGER
-    GREATER
-    LESS
-
-# Its members may sit at any address, and so may it.
-ctypedef union Word:
-    f64 real
-    i64 integer
+    ROW_EFFORT = 64  # bytes that a copy moves while a row's cell is found
 
 ctypedef struct Tallying:
     void* reader
     const Grid* grid
     Call* call
     idx groups
+    idx row  # items
     idx columns
     idx partitions
-    idx table_words
-
-
-cdef inline void _enter(Word* cell, Word term, int way) noexcept nogil:
-    cdef double total, taken
-    if way == ADD:
-        cell.real += term.real
-    elif way == ADD_EXACTLY:
-        total = cell.real + term.real
-        taken = total - cell.real
-        cell[1].real += (cell.real - (total - taken)) + (term.real - taken)
-        cell.real = total
-    elif way == ADD_INTEGER:
-        cell.integer += term.integer
-    else:  # A NaN takes the cell, and then keeps it.
-        total = cell.real
-        taken = (term.real if term.real > total else total) if way == GREATER else (
-            term.real if term.real < total else total
-        )
-        cell.real = taken if term.real == term.real else term.real
-
-
-cdef inline void _tally(
-    Word* cells, const idx* groups, const Word* terms, idx count, int way, bint counts, idx ahead
-) noexcept nogil:
-    cdef idx words = 1 + (way == ADD_EXACTLY) + counts, i
-    cdef Word* cell
-    for i in range(count):
-        if ahead:
-            prefetch(<const char*>(cells + groups[i + ahead] * words))
-        cell = cells + groups[i] * words
-        _enter(cell, terms[i], way)
-        if counts:
-            cell[words - 1].integer += 1
+    idx cell_bytes
+    idx table_bytes
 
 
 cdef void _tally_partitions(void* context, idx part, idx parts, char* scratch) noexcept nogil:
@@ -101,32 +62,31 @@ cdef void _tally_partitions(void* context, idx part, idx parts, char* scratch) n
         (<TallyReader>job.reader).fill_table(job, table, scratch)
 
 
+cdef inline idx _chunk(const Tallying* job) noexcept nogil:
+    return min(job.call.index_count, <idx>(RUN if job.row > 1 else CHUNK))
+
+
+cdef inline idx _most_spilled(const Tallying* job) noexcept nogil:
+    return min(job.groups + 1, (job.call.index_count // job.partitions + 1) // RUN)
+
+
 @cython.final
 cdef class TallyReader(Reader):
     cdef Indices indices
     cdef Stored source
-    cdef int scalar_type  # of the cells
-    cdef int way
-    cdef bint divides
-    cdef bint counts  # a cell's last word is the number of its terms
+    cdef int scalar_type  # of the cells and the results
+    cdef int reduction
     cdef bint ignore_nan
-    cdef int words
-    cdef Word empty
+    cdef bint weighted
+    cdef bint empty_is_zero
+    cdef char empty[8]
 
-    def __init__(self, Indices indices, rule, int scalar_type, bytes empty):
-        """`rule` is a `Reduction`, and `empty` is of the `scalar_type` of the results."""
-        cdef int reduction = rule.kind
+    def __init__(self, Indices indices, rule, int scalar_type, bytes empty, bint weighted):
+        """`rule` is a `Reduction`. `empty` is of the `scalar_type`, a float unless it is a sum."""
         self.indices, self.source, self.scalar_type = indices, as_stored(rule.source), scalar_type
-        self.divides, self.ignore_nan, self.keeps_order = reduction == MEAN, rule.ignore_nan, True
-        self.empty = (<const Word*><const char*>empty)[0]
-        self.counts = reduction != SUM or any(empty)
-        if reduction >= MAX:
-            self.way = LESS if reduction == MIN else GREATER
-        elif scalar_type <= U64:
-            self.way = ADD_INTEGER
-        else:
-            self.way = ADD_EXACTLY if rule.accumulator.scalar_type == F64 else ADD
-        self.words = 1 + (self.way == ADD_EXACTLY) + self.counts
+        self.reduction, self.ignore_nan, self.keeps_order = rule.kind, rule.ignore_nan, True
+        self.weighted, self.empty_is_zero = weighted, not any(empty)
+        memcpy(self.empty, <const char*>empty, size_of(scalar_type))
 
     cdef int fit(self, Grid* grid, Fitting* fitting) except -1:
         cdef int loop
@@ -139,152 +99,161 @@ cdef class TallyReader(Reader):
     cdef Tallying _measure(self, const Grid* grid, Call* call) noexcept nogil:
         cdef int along_groups = loop_along(grid, EXTRA)
         cdef idx groups = grid.count[along_groups] if along_groups >= 0 else 1, partitions = 1
-        cdef idx columns = product(grid.count, grid.ndim) // groups
-        cdef idx table_words = (groups + 1) * self.words  # The first cell takes what has no group.
+        cdef bint has_rows = (
+            grid.ndim and not self.ignore_nan
+            and strides_of(grid, SOURCE)[0] == size_of(self.source.scalar_type)
+        )
+        cdef idx row = grid.count[0] if has_rows else 1
+        cdef idx columns = product(grid.count, grid.ndim) // groups // row
+        cdef idx cell_bytes = (row + 1) * size_of(self.scalar_type)
+        cdef idx table_bytes = round_up((groups + 1) * cell_bytes, LINE)
         # Clearing and merging a table must cost far less than filling it.
         while (
             partitions * columns < MOST_PARTITIONS
             and call.index_count // (2 * partitions) >= max(
-                <idx>LEAST_PARTITION, groups * (32 if partitions > 1 else 1)
+                LEAST_PARTITION // row, groups * (32 if partitions > 1 else 1)
             )
-            and 2 * partitions * columns * table_words * sizeof(Word) <= MOST_TABLE_BYTES
+            and 2 * partitions * columns * table_bytes <= MOST_TABLE_BYTES
         ):
             partitions *= 2
-        return Tallying(<void*>self, grid, call, groups, columns, partitions, table_words)
+        return Tallying(
+            <void*>self, grid, call, groups, row, columns, partitions, cell_bytes, table_bytes
+        )
 
     cdef void prepare(self, const Grid* grid, Call* call, Demand* demand) noexcept:
         cdef Tallying job = self._measure(grid, call)
-        demand.traffic += job.columns * job.table_words * sizeof(Word) * 8 * job.partitions
+        demand.traffic += job.columns * job.table_bytes * 8 * job.partitions
 
     cdef int precede(self, const Grid* grid, Call* call) except -1:
         cdef Tallying job = self._measure(grid, call)
         cdef idx tables = job.columns * job.partitions
-        cdef double size = <double>tables * job.table_words * sizeof(Word)
+        cdef double size = <double>tables * job.table_bytes
         call.partials = borrow(<size_t>min(size, MOST_EFFORT))
         if not call.partials:
             raise MemoryError(f"no memory to tally {job.groups} groups")
-        cdef double effort = <double>job.columns * call.index_count * ITEM_EFFORT
-        cdef idx chunk = min(call.index_count, <idx>CHUNK)
-        return launch(_tally_partitions, &job, Demand(
-            <idx>min(effort + size, MOST_EFFORT), (3 * chunk + AHEAD) * sizeof(Word), tables, False
-        ))
+        cdef double effort = (
+            <double>job.columns * call.index_count * (ROW_EFFORT + 2 * job.cell_bytes)
+        )
+        cdef idx scratch = 8 * ((2 * job.row + 1) * _chunk(&job) + AHEAD + SPLAT)
+        if self.reduction < MAX and _most_spilled(&job):
+            scratch += _most_spilled(&job) * (8 + job.row * sizeof(Exact)) + 4 * (job.groups + 1)
+        return launch(
+            _tally_partitions, &job,
+            Demand(<idx>min(effort + size, MOST_EFFORT), scratch, tables, False)
+        )
 
     cdef const char* _column(self, const Tallying* job, idx column) noexcept nogil:
         cdef const char* data = job.call.data[SOURCE]
         cdef const Grid* grid = job.grid
         cdef int loop
-        for loop in range(grid.ndim):
+        for loop in range(job.row > 1, grid.ndim):
             if not strides_of(grid, EXTRA)[loop]:
                 data += column % grid.count[loop] * strides_of(grid, SOURCE)[loop]
                 column //= grid.count[loop]
         return data
 
-    cdef void fill_table(self, const Tallying* job, idx table, char* scratch) noexcept nogil:
-        cdef Word* cells = <Word*>job.call.partials + table * job.table_words
-        cdef const char* column = self._column(job, table // job.partitions)
-        cdef Span span = share(job.call.index_count, table % job.partitions, job.partitions)
-        cdef idx chunk = min(job.call.index_count, <idx>CHUNK), count, listed, i
-        cdef idx item = size_of(self.source.scalar_type), stride = job.call.axis_stride
-        cdef idx ahead = AHEAD if job.table_words * <idx>sizeof(Word) > l2_bytes else 0
-        cdef idx* groups = <idx*>scratch + 2 * chunk
-        cdef char* gathered = scratch + chunk * sizeof(Word)
-        cdef const char* stored
-        cdef const Word* terms
-        cdef Loop loop
-        cdef Call numbering = job.call[0]
+    cdef const char* _load(
+        self, const Tallying* job, const char* rows, idx count, int* bags, char* scratch
+    ) noexcept nogil:
+        """Return `count` rows, or those of the `bags`, contiguous and in the type of the cells."""
+        cdef idx row_bytes = job.row * size_of(self.source.scalar_type)
+        cdef char* gathered = scratch + 8 * _chunk(job) * job.row
+        cdef Loop loop = Loop(count, job.call.axis_stride, row_bytes)
+        cdef Lookup lookup
+        if bags:
+            lookup = Lookup(
+                indices=<const char*>bags, index_size=sizeof(int), index_step=0, count=count,
+                available=count, length=job.call.axis_length, table_stride=loop.src, table_step=0,
+                list_stride=row_bytes, positions=NULL, row_bytes=row_bytes, outer=Loop(1, 0, 0),
+                ahead=0, sweep=0, stream=False,
+            )
+            leaves.take(gathered, rows, &lookup)
+        elif loop.src != row_bytes:
+            move_loops(gathered, rows, row_bytes, &loop, 1, Hints(False, 0, 0))
+        return load_items(
+            scratch, gathered, gathered if bags or loop.src != row_bytes else rows, self.source,
+            self.scalar_type, count * job.row, WRAP if self.scalar_type <= U64 else NEAREST,
+        )
+
+    cdef void fill_table(self, const Tallying* job, idx number, char* scratch) noexcept nogil:
+        cdef Call* call = job.call
+        cdef const char* column = self._column(job, number // job.partitions)
+        cdef Span span = share(call.index_count, number % job.partitions, job.partitions)
+        cdef idx most = _chunk(job), index_size = size_of(self.indices.scalar_type), listed, bag = 0
+        cdef idx* groups = <idx*>scratch + 2 * most * job.row
+        cdef idx* owners = groups + most + AHEAD + SPLAT
+        cdef Exact* spills = <Exact*>(owners + _most_spilled(job))
+        cdef Table table = Table(
+            call.partials + number * job.table_bytes + job.cell_bytes, job.cell_bytes, job.row,
+            <u32*>(spills + _most_spilled(job) * job.row) + 1, owners, spills, 0,
+        )
+        cdef Chunk chunk = Chunk(groups, 0, AHEAD * (job.table_bytes > l2_bytes), NULL, NULL)
+        cdef int* bags = <int*>groups if call.offset_count else NULL
+        cdef const char* indices
+        cdef const char* terms
+        cdef const char* weights
+        cdef Call numbering = call[0]
         numbering.axis_length = job.groups
-        memset(cells, 0, job.table_words * sizeof(Word))
-        for i in range(job.groups + 1 if self.way >= GREATER else 0):
-            cells[i * self.words].real = -INFINITY if self.way == GREATER else INFINITY
-        cells += self.words
+        clear_cells(&table, job.groups, self.scalar_type, self.reduction)
+        if bags:
+            bag = bag_holding(call, span.begin, call.axis_length)
         while span.begin < span.end:
-            count, stored = min(chunk, span.end - span.begin), column + span.begin * stride
-            listed = min(count + ahead, job.call.index_count - span.begin)
-            self.indices.resolve(
-                &numbering, groups,
-                job.call.data[INDICES] + span.begin * size_of(self.indices.scalar_type), listed,
-            )
-            memset(groups + listed, 0, (count + ahead - listed) * sizeof(idx))
-            if stride != item:
-                loop = Loop(count, stride, item)
-                move_loops(gathered, stored, item, &loop, 1, Hints(False, 0, 0))
-                stored = gathered
-            terms = <const Word*>load_items(
-                scratch, gathered, stored, self.source, self.scalar_type, count,
-                WRAP if self.scalar_type <= U64 else NEAREST,
-            )
-            for i in range(count if self.ignore_nan else 0):
-                groups[i] |= -(terms[i].real != terms[i].real)
-            self._tally_chunk(cells, groups, terms, count, ahead)
-            span.begin += count
+            chunk.count = min(most, span.end - span.begin)
+            terms = column + (bag if bags else span.begin) * call.axis_stride
+            indices = call.data[INDICES] + span.begin * index_size
+            chunk.next_indices = indices + 2 * most * index_size
+            chunk.next_terms = terms + (1 + (job.row == 1)) * most * call.axis_stride * (not bags)
+            if bags:
+                bag = number_bags(bags, call, bag, call.axis_length, span.begin, chunk.count)
+            terms = self._load(job, terms, chunk.count, bags, scratch)
+            if self.weighted:
+                weights = call.data[SCALE] + span.begin * size_of(self.scalar_type)
+                if self.scalar_type == F32:
+                    weigh_rows(<f32*>scratch, <f32*>terms, <f32*>weights, chunk.count, job.row)
+                else:
+                    weigh_rows(<f64*>scratch, <f64*>terms, <f64*>weights, chunk.count, job.row)
+                terms = scratch
+            listed = min(chunk.count + chunk.ahead, call.index_count - span.begin)
+            self.indices.resolve(&numbering, groups, indices, listed)
+            memset(groups + listed, 0, (chunk.count + chunk.ahead - listed) * sizeof(idx))
+            tally(&table, terms, chunk, self.scalar_type, self.reduction, self.ignore_nan)
+            span.begin += chunk.count
+        unspill(&table, self.scalar_type)
         if numbering.failed:
-            job.call.failed = True
-
-    cdef void _tally_chunk(
-        self, Word* cells, const idx* groups, const Word* terms, idx count, idx ahead
-    ) noexcept nogil:
-        if self.way == GREATER:
-            _tally(cells, groups, terms, count, GREATER, True, ahead)
-        elif self.way == LESS:
-            _tally(cells, groups, terms, count, LESS, True, ahead)
-        elif self.way == ADD_INTEGER:
-            _tally(cells, groups, terms, count, ADD_INTEGER, self.counts, ahead)
-        elif self.way == ADD and self.counts:
-            _tally(cells, groups, terms, count, ADD, True, ahead)
-        elif self.way == ADD:
-            _tally(cells, groups, terms, count, ADD, False, ahead)
-        elif self.counts:
-            _tally(cells, groups, terms, count, ADD_EXACTLY, True, ahead)
-        else:
-            _tally(cells, groups, terms, count, ADD_EXACTLY, False, ahead)
-
-    cdef inline Word _merged(self, const Tallying* job, const Word* cell, int way) noexcept nogil:
-        cdef Word total[2]
-        cdef idx terms = cell[self.words - 1].integer if self.counts else 1, _partition
-        total[0], total[1].real = cell[0], cell[1].real if way == ADD_EXACTLY else 0
-        for _partition in range(1, job.partitions):
-            cell += job.table_words
-            _enter(total, cell[0], way)
-            total[1].real += cell[1].real if way == ADD_EXACTLY else 0
-            terms += cell[self.words - 1].integer if self.counts else 0
-        if way == ADD_EXACTLY and isfinite(total[0].real):
-            total[0].real += total[1].real
-        if way <= ADD_EXACTLY and self.divides:
-            total[0].real /= terms
-        return total[0] if terms else self.empty
-
-    cdef inline void _merge_row(
-        self, const Tallying* job, char* dst, const char* cells, const idx* row, int way
-    ) noexcept nogil:
-        cdef idx k
-        for k in range(row[0]):
-            (<Word*>(dst + k * row[1]))[0] = (
-                self._merged(job, <const Word*>(cells + k * row[2]), way)
-            )
+            call.failed = True
 
     cdef void read(self, Block* block, View result, bint stream) noexcept nogil:
         cdef const Grid* grid = block.grid
         cdef Tallying job = self._measure(grid, block.call)
         cdef idx strides[MAX_LOOPS]
-        cdef idx table[3 * MAX_LOOPS]
-        cdef idx column_stride = job.partitions * job.table_words
-        cdef Word* first = <Word*>block.call.partials + self.words
-        cdef View views[2]
+        cdef idx count_strides[MAX_LOOPS]
+        cdef idx table[4 * MAX_LOOPS]
+        cdef idx column_stride = job.partitions * job.table_bytes, size = size_of(self.scalar_type)
+        cdef char* first = block.call.partials + job.cell_bytes
+        cdef char* counts = first + job.row * size
+        cdef Merging merging = Merging(
+            job.partitions, job.table_bytes, &self.empty[0], self.empty_is_zero
+        )
+        cdef View views[3]
         cdef Walk walk
         cdef int loop
         for loop in range(grid.ndim):
-            strides[loop] = self.words if strides_of(grid, EXTRA)[loop] else column_stride
-            column_stride *= 1 if strides_of(grid, EXTRA)[loop] else grid.count[loop]
-            first += block.start[loop] * strides[loop]
-        views[0], views[1] = result, View(<char*>first, &strides[0], sizeof(Word))
-        start_walk(&walk, table + 3, tabulate(table, block, views, 2) - 1, 2)
-        while True:
-            result.data, first = (
-                views[0].data + walk.offset[0], <Word*>(views[1].data + walk.offset[1])
-            )
-            if self.way == ADD:
-                self._merge_row(&job, result.data, <char*>first, table, ADD)
+            if loop == 0 and job.row > 1:
+                strides[loop], count_strides[loop] = size, 0
+            elif strides_of(grid, EXTRA)[loop]:
+                strides[loop] = count_strides[loop] = job.cell_bytes
             else:
-                self._merge_row(&job, result.data, <char*>first, table, self.way)
-            if not step_walk(&walk, 2):
+                strides[loop] = count_strides[loop] = column_stride
+                column_stride *= grid.count[loop]
+            first += block.start[loop] * strides[loop]
+            counts += block.start[loop] * count_strides[loop]
+        views[0], views[1] = result, View(first, &strides[0], 1)
+        views[2] = View(counts, &count_strides[0], 1)
+        start_walk(&walk, table + 4, tabulate(table, block, views, 3) - 1, 3)
+        while True:
+            merge_cells(
+                views[0].data + walk.offset[0], first + walk.offset[1], counts + walk.offset[2],
+                table, &merging, self.scalar_type, self.reduction,
+            )
+            if not step_walk(&walk, 3):
                 break

@@ -1,42 +1,45 @@
-"""The adjoint of bag sums and means. It is itself a bag sum: of each row's bags."""
+"""The adjoint of bag sums and means. Narrow rows are tallied; others are sorted into bags."""
 
 from __future__ import annotations
 
+import functools
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from fastops._engine.intake import INDEX_MODES
-from fastops._engine.sorting import last_duplicates, sort_by_row
+from fastops._engine.intake import INDEX_MODES, OffsetCheck
+from fastops._engine.sorting import bags_of_positions, last_duplicates, sort_by_row
 from fastops._ops.embedding import gather_reduce
 from fastops._ops.gather import gather
 from fastops._ops.groups import group_indices
+from fastops._ops.reorder import to_plain
 from fastops._ops.scatter import scatter_add
-from fastops._plan import dtypes
+from fastops._plan import dtypes, tracks
 from fastops._plan.arguments import bounded, flag, integers, option
-from fastops._plan.arrays import as_array, as_operand, as_target, overlaps
+from fastops._plan.arrays import as_array, overlaps
 from fastops._plan.bagging import check_offsets, shape_of_bags
-from fastops._plan.copies import as_plain, copy
-from fastops._plan.indices import DROP, as_contiguous, as_indices, intake_of, refuse, rows_of
+from fastops._plan.copies import copy, plain
+from fastops._plan.indices import (
+    DROP,
+    RAISE,
+    as_indices,
+    intake_of,
+    refuse,
+    require_contiguous,
+    rows_of,
+)
+from fastops._plan.operators import SOURCE, Role, planned
 from fastops._plan.reductions import MEAN, SUM, Reduction
-from fastops._plan.results import check_out
+from fastops._plan.results import Result
+from fastops._plan.tallying import pays_to_tally, tally_piece
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from fastops._plan.typing import Array, DType, Ints
+    from fastops._plan.typing import Array, DType, Ints, Shape
 
 _UPDATE_BYTES = 1 << 20  # of sums that are added to `out` at a time
-
-
-def _mean_weights(sizes: Array, bags: Array, weights: Array | None, dtype: DType) -> Array:
-    """Return each index's weight, divided by the size of its bag."""
-    if weights is None:
-        return gather(np.divide(1, np.maximum(sizes, 1), dtype=dtype), bags)
-    divisors = gather(np.maximum(sizes, 1), bags, dtype=dtype)
-    divided: Array = np.divide(weights.T, divisors, dtype=dtype).T
-    return divided
 
 
 def _add_to_used_rows(
@@ -57,6 +60,93 @@ def _add_to_used_rows(
         factors = None if weights is None else weights[own]
         sums = gather_reduce(grad, bags[own], ends - ends[0], weights=factors, dtype=wide)
         scatter_add(out, names[first : first + step], sums)
+
+
+def _through_sorting(table: Shape, mode: int, dtype: DType, *arguments: Any) -> Any:
+    out, grad, indices, offsets, weights, *_, add = arguments
+    check_offsets(offsets, indices.size)
+    if 0 in table[1:]:
+        rows_of(indices, mode if table[0] or mode == RAISE else DROP, 0, table[0])
+        return np.empty(table, dtype) if out is None else out
+    bags = bags_of_positions(offsets, indices.size)
+    if add:
+        rows = rows_of(indices, mode, 0, table[0]).ravel()
+        grad = copy(grad) if overlaps(out, grad) else grad
+        weights = copy(weights) if weights is not None and overlaps(out, weights) else weights
+        wide = Reduction("sum", grad.dtype, out, weighted=weights is not None).accumulator
+        return _add_to_used_rows(out, grad, rows, bags, weights, wide.native)
+    by_row = None
+    if table[0] or not indices.size or mode == DROP:
+        by_row = sort_by_row(indices, intake_of(indices, mode), table[0])
+    order, starts = by_row or refuse(indices, 0, table[0])
+    weights = None if weights is None else gather(weights, order)
+    return gather_reduce(grad, gather(bags, order), starts, weights=weights, dtype=dtype, out=out)
+
+
+def _as_sum(table: Shape, rule: Reduction, *arguments: Any) -> Any:
+    """Reduce the call to a sum, with offsets, and with one axis of bags and of weights."""
+    out, grad, indices, offsets, weights, shape, _, mode, _, add = arguments
+    indices = np.arange(table[0]) if indices is None else indices
+    if offsets is None:
+        offsets = np.arange(math.prod(indices.shape[:-1]) + 1) * indices.shape[-1]
+    if weights is not None:
+        weights = weights.reshape(indices.size, *weights.shape[indices.ndim :])
+    grad = grad.reshape(len(offsets) - 1, *table[1:])
+    if rule.kind == MEAN:
+        check_offsets(offsets, indices.size)
+        if mode == "drop":
+            sizes = gather_reduce(rows_of(indices, DROP, 0, table[0]).ravel() >= 0, None, offsets)
+        else:
+            sizes = np.diff(offsets)
+        shares = 1 / np.maximum(sizes, 1).reshape(-1, *[1] * (grad.ndim - 1))
+        grad = to_plain(grad, dtype=rule.accumulator.native, scale=shares)
+    try:
+        return _gather_reduce_grad(
+            out, grad, indices.ravel(), offsets, weights, shape, "sum", mode, rule.dtype, add
+        )
+    except IndexError:
+        refuse(indices, 0, table[0])
+
+
+@planned(
+    grad=SOURCE,
+    indices=Role(tracks.INDICES, as_indices, optional=True),
+    offsets=Role(tracks.OFFSETS, as_indices, optional=True),
+    weights=Role(tracks.SCALE, as_array, optional=True),
+)
+def _gather_reduce_grad(
+    out: Any, grad: Any, indices: Any, offsets: Any, weights: Any, shape: Any, reduce: Any,
+    mode: Any, dtype: Any, add: Any,
+) -> Any:  # fmt: skip
+    grad, weighted = plain(grad, "grad"), weights is not None
+    option(reduce, "reduce", {"sum": SUM, "mean": MEAN})
+    rule = Reduction(reduce, grad.dtype, out, dtype, weighted=weighted, name="grad")
+    mode = option(mode, "mode", INDEX_MODES)
+    table = bounded(integers(shape, "shape"), "shape", 0)
+    reduced = shape_of_bags(table, indices, offsets, weights) + table[1:]
+    if grad.shape != reduced:
+        raise ValueError(f"grad has shape {grad.shape}, but the bags have shape {reduced}")
+    if math.prod(reduced[: grad.ndim - len(table) + 1]) >> 31:
+        raise ValueError(f"grad has shape {grad.shape}, but there must be fewer than 2**31 bags")
+    result = Result(out, table, rule.dtype, (grad, indices, offsets, weights))
+    if flag(add, "add") and out is None:
+        raise ValueError("add is set, but there is no out to add to")
+    if rule.kind == MEAN or indices is None or offsets is None:
+        return functools.partial(_as_sum, table, rule)
+    require_contiguous(indices, indices.dtype.newbyteorder("="), "indices")
+    require_contiguous(offsets, dtypes.INTP, "offsets")
+    if add or np.ndim(weights) > 1 or not pays_to_tally(grad, 0, len(indices), table[0], rule):
+        return functools.partial(_through_sorting, table, mode, rule.dtype)
+    if weighted:
+        require_contiguous(weights, rule.accumulator.native, "weights")
+
+    def explain(out: Any, grad: Any, indices: Array, offsets: Array, *others: Any) -> NoReturn:
+        check_offsets(offsets, len(indices))
+        refuse(indices, 0, table[0])
+
+    intake = intake_of(indices, mode, tracks.SOURCE)
+    piece = tally_piece(grad, 0, table, result.strides, intake, rule, weighted)
+    return result.plan([piece], checks=[OffsetCheck()], indices=intake, refuse=explain)
 
 
 def gather_reduce_grad(
@@ -97,47 +187,4 @@ def gather_reduce_grad(
     >>> fo.gather_reduce_grad([[1.0], [4.0]], [0, 2, 2], [0, 2, 3], (3, 1), "mean").tolist()
     [[0.5], [0.0], [4.5]]
     """
-    is_mean = option(reduce, "reduce", {"sum": SUM, "mean": MEAN}) == MEAN
-    index_mode = option(mode, "mode", INDEX_MODES)
-    table = bounded(integers(shape, "shape"), "shape", 0)
-    terms = as_plain(as_operand(grad, "grad"), "grad")
-    listed = None if indices is None else as_contiguous(as_indices(indices, "indices"))
-    ends = None if offsets is None else as_indices(offsets, "offsets")
-    factors = None if weights is None else as_array(weights, "weights")
-    reduced = shape_of_bags(table, listed, ends, factors) + table[1:]
-    if terms.shape != reduced:
-        raise ValueError(f"grad has shape {terms.shape}, but the bags have shape {reduced}")
-    target: Any = None if out is None else as_target(out, "out")
-    rule = Reduction(reduce, terms.dtype, target, weighted=factors is not None, name="grad")
-    if target is not None:
-        check_out(target, table, rule.dtype)
-    if flag(add, "add") and target is None:
-        raise ValueError("add is set, but there is no out to add to")
-
-    listed = np.arange(table[0]) if listed is None else listed
-    if factors is not None:
-        factors = factors.reshape(listed.size, *factors.shape[listed.ndim :])
-    if ends is None:
-        ends = np.arange(math.prod(listed.shape[:-1]) + 1) * listed.shape[-1]
-    check_offsets(ends, listed.size)
-    sizes = np.diff(ends).astype(dtypes.INTP, copy=False)
-    terms = terms.reshape(len(sizes), *table[1:])
-    bags = np.arange(len(sizes), dtype=np.min_scalar_type(-len(sizes) - 1)).repeat(sizes)
-    if is_mean:
-        if index_mode == DROP:
-            kept = rows_of(listed, DROP, 0, table[0]).ravel() >= 0
-            sizes = gather_reduce(kept, None, ends)
-        factors = _mean_weights(sizes, bags, factors, dtypes.FLOATS[rule.accumulator.scalar_type])
-    if add:
-        rows = rows_of(listed, index_mode, 0, table[0]).ravel()
-        terms = copy(terms) if overlaps(target, terms) else terms
-        _add_to_used_rows(target, terms, rows, bags, factors, rule.accumulator.native)
-        return out
-    by_row = None
-    if table[0] or not listed.size or index_mode == DROP:
-        by_row = sort_by_row(listed, intake_of(listed, index_mode), table[0])
-    if by_row is None:
-        refuse(listed, 0, table[0])
-    order, starts = by_row
-    factors = None if factors is None else gather(factors, order)
-    return gather_reduce(terms, gather(bags, order), starts, weights=factors, out=out)
+    return _gather_reduce_grad(out, grad, indices, offsets, weights, shape, reduce, mode, None, add)

@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 import functools
-import math
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from fastops._engine.intake import GROUPS_MODE
-from fastops._engine.piece import Piece, Pipeline
 from fastops._engine.sorting import offsets_of_sorted, sort_by_row
-from fastops._engine.tallies import TallyReader
 from fastops._ops.embedding import gather_reduce
-from fastops._plan import dtypes, tracks
+from fastops._plan import tracks
 from fastops._plan.arguments import bounded, integers, one_axis
-from fastops._plan.bagging import empty_as
-from fastops._plan.conversion import plain_converter
 from fastops._plan.copies import copy, plain
 from fastops._plan.indices import (
     INDICES,
@@ -26,17 +21,16 @@ from fastops._plan.indices import (
     require_contiguous,
 )
 from fastops._plan.operators import planned
-from fastops._plan.reductions import Reduction
+from fastops._plan.reductions import POSITION, Reduction
 from fastops._plan.results import Result
+from fastops._plan.tallying import pays_to_tally, tally_piece
 from fastops._runtime import memory
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
-    from fastops._plan.dtypes import Number
     from fastops._plan.typing import Array, Shape
 
-_TALLIED_ROW = 2  # the most interleaved numbers that are quicker tallied one by one than sorted
 _WORTH_A_LOOK = 8192  # numbers for which it pays to see whether the groups are sorted
 _LONG_RUN = 16  # numbers in a sorted group, from which bags are quicker than a tally
 
@@ -60,28 +54,19 @@ def _sorted(groups: Array, count: int) -> tuple[Array, Array]:
     return sort_by_row(groups, intake_of(groups, GROUPS_MODE), count) or _refuse(groups, count)
 
 
-def _cell_of(rule: Reduction) -> Number | None:
-    """Return the type in which the terms can be tallied, if there is one."""
-    terms = rule.accumulator
-    is_integer = terms.scalar_type <= dtypes.U64
-    if (
-        terms.is_complex
-        or rule.return_indices
-        or (rule.is_extreme and is_integer and terms.size > 4)
-    ):
-        return None
-    return terms if is_integer and not rule.is_extreme else terms.as_float(dtypes.F64)
-
-
 def _through_bags(shape: Shape, axis: int, rule: Reduction, tallies: bool, *arguments: Any) -> Any:
     """Sorted groups are runs of the rows. Others are tallied, or else sorted."""
     out, x, groups, count, _, reduce, _, empty, ignore_nan, return_indices, _ = arguments
+    result = memory.empty(shape, rule.dtype) if out is None else out
+    if not result.size:
+        if _count_of(groups, None) > count:
+            _refuse(groups, count)
+        return (result, np.empty(shape, POSITION)) if rule.return_indices else result
     order, offsets = None, offsets_of_sorted(groups, intake_of(groups, GROUPS_MODE), count)
     if offsets is None and tallies:
-        return _group_reduce(*arguments[:-1], False)
+        return _group_reduce(result, *arguments[1:-1], False)
     if offsets is None:
         order, offsets = _sorted(groups, count)
-    result = memory.empty(shape, rule.dtype) if out is None else out
     returned = gather_reduce(
         np.moveaxis(x, axis, 0) if axis else x, order, offsets, reduce, dtype=rule.dtype,
         empty=empty, ignore_nan=ignore_nan, return_indices=return_indices,
@@ -107,33 +92,13 @@ def _group_reduce(
     require_contiguous(groups, groups.dtype.newbyteorder("="), "groups")
     shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
     result = Result(out, shape, rule.dtype, (x, groups))
-    cell = _cell_of(rule)
-    empty = cell and empty_as(rule, cell.native)
-    step = abs(x.strides[axis])
-    row = math.prod([n for n, stride in zip(x.shape, x.strides) if abs(stride) < step])
-    tallies = bool(empty and x.size and count) and row <= _TALLIED_ROW
-    if not tallies or (
-        may_be_sorted and x.size == len(groups) >= max(_WORTH_A_LOOK, _LONG_RUN * count)
-    ):
+    tallies = pays_to_tally(x, axis, len(groups), count, rule)
+    if not tallies or (may_be_sorted and len(groups) >= max(_WORTH_A_LOOK, _LONG_RUN * count)):
         return functools.partial(_through_bags, shape, axis, rule, tallies)
 
-    assert cell is not None
     intake = intake_of(groups, GROUPS_MODE, tracks.SOURCE, axis)
-    target = dtypes.convertible(np.dtype("u1"), "") if rule.dtype.kind == "b" else rule.result
-    pipeline = Pipeline(
-        target.size,
-        cell.size,
-        reader=TallyReader(intake, rule, cell.scalar_type, empty),
-        converter=None if target == cell else plain_converter(cell, target),
-        extra_items=[1],
-    )
-    strides = {
-        tracks.TARGET: result.strides,
-        tracks.SOURCE: (*x.strides[:axis], 0, *x.strides[axis + 1 :]),
-        tracks.EXTRA: tuple([int(k == axis) for k in range(x.ndim)]),
-    }
     return result.plan(
-        [Piece(pipeline, shape, strides)],
+        [tally_piece(x, axis, shape, result.strides, intake, rule)],
         indices=intake,
         refuse=lambda out, x, groups, *others: _refuse(groups, count),
     )
@@ -204,4 +169,6 @@ def group_indices(groups: ArrayLike, count: int | None = None) -> tuple[Array, A
     (array([1, 0, 2]), array([0, 1, 3]))
     """
     numbers = as_contiguous(as_indices(groups, "groups"))
-    return _sorted(numbers, _count_of(numbers, count))
+    count = _count_of(numbers, count)
+    offsets = offsets_of_sorted(numbers, intake_of(numbers, GROUPS_MODE), count)
+    return _sorted(numbers, count) if offsets is None else (np.arange(len(numbers)), offsets)

@@ -57,11 +57,11 @@ def reshaping(run: Callable[[Any], Any], out: Any, shape: Shape, flat: Shape) ->
         data = check_out(operand, shape, unpack(operand, "out")[0].dtype)
         target = data.reshape(flat) if data.flags.c_contiguous else np.empty(flat, data.dtype)
     returned = run(target)
-    result, *others = [
-        a.reshape(shape) for a in (returned if type(returned) is tuple else [returned])
-    ]
+    result, *others = returned if type(returned) is tuple else [returned]
+    for new in [result] * (out is None) + others:
+        new.resize(shape, refcheck=False)  # which, unlike reshape, keeps it the owner of its data
     if data is not None and not data.flags.c_contiguous:
-        deliver(result, data)
+        deliver(result.reshape(shape), data)
     result = result if out is None else out
     return (result, *others) if others else result
 

@@ -1,0 +1,46 @@
+from fastops._runtime.sizes cimport idx
+from fastops._simd.vector cimport u32
+
+cdef enum:
+    RUN = 128  # terms between two spills, and the most rows in a chunk
+    AHEAD = 48  # cells to prefetch, in a table that is larger than the cache
+
+# A sum with its rounding error beside it.
+ctypedef struct Exact:
+    double total
+    double error
+
+# One table, while it is filled.
+ctypedef struct Table:
+    char* cells  # The one before the first takes what has no group.
+    idx cell_bytes
+    idx row
+    u32* slots  # for each group that has spilled, its place among those
+    idx* owners  # the reverse
+    Exact* spills  # a row for each
+    idx spilled
+
+# What a chunk is tallied from, and the memory to prefetch meanwhile.
+ctypedef struct Chunk:
+    const idx* groups
+    idx count
+    idx ahead
+    const char* next_indices
+    const char* next_terms
+
+# How the tables of a column's partitions become its results.
+ctypedef struct Merging:
+    idx partitions
+    idx table_bytes
+    const char* empty
+    bint empty_is_zero
+
+cdef void clear_cells(const Table* table, idx groups, int scalar_type, int reduction) noexcept nogil
+cdef void tally(
+    Table* table, const char* terms, Chunk chunk, int scalar_type, int reduction, bint ignore_nan
+) noexcept nogil
+cdef void unspill(const Table* table, int scalar_type) noexcept nogil
+cdef void merge_cells(
+    char* dst, const char* first, const char* counts, const idx* loop, const Merging* job,
+    int scalar_type, int reduction,
+) noexcept nogil
