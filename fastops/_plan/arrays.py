@@ -12,7 +12,7 @@ from fastops._engine.inlayout import InLayout
 
 if TYPE_CHECKING:
     from fastops._plan.layout import Arrangement
-    from fastops._plan.typing import Array, Shape
+    from fastops._plan.typing import Array, DType, Shape
 
 _OVERLAP_EFFORT = 10_000  # candidate solutions; about 0.1 ms, after which overlap is assumed
 _NUMPY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
@@ -37,7 +37,7 @@ def _view_bfloat16(tensor: Any, torch: Any, name: str) -> Array:
     if tensor.requires_grad and torch.is_grad_enabled():
         raise TypeError(f"{name} is a tensor that requires grad; call its detach() first")
     try:
-        bfloat16 = importlib.import_module("ml_dtypes").bfloat16
+        bfloat16: DType = np.dtype(importlib.import_module("ml_dtypes").bfloat16)
     except ImportError as error:
         raise TypeError(
             f"{name} is a bfloat16 tensor, and NumPy has that dtype only with the ml_dtypes package"
