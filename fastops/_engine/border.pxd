@@ -3,6 +3,7 @@
 cimport cython
 
 from fastops._engine.shuffle cimport Shuffle
+from fastops._engine.stages cimport Inside
 from fastops._simd.table cimport MAX_LOOPS, Hints, Loop
 from fastops._runtime.sizes cimport idx
 
@@ -86,5 +87,6 @@ cdef Shuffle plan_cell(const Box* box, int axes, Loop repeat)
 cdef Shuffle plan_rows(const Box* box, int most_axes, int* axes)
 cdef RowPattern row_pattern(idx item, Loop inner, Loop outer) noexcept nogil
 cdef RowTable plan_row_table(RowPattern pattern)
+cdef bint find_inside(const char* src, const Box* box, Inside* inside) noexcept nogil
 cdef void fill_outside(char* dst, const char* fills, const Box* box) noexcept nogil
 cdef void read_box(char* dst, const char* src, const Box* box, Hints hints) noexcept nogil

@@ -14,6 +14,7 @@ from fastops._engine.loops cimport merge_loops
 from fastops._engine.mover cimport move_loops
 from fastops._engine.shuffle cimport FILLED, TABLE_BYTES, plan_shuffle
 from fastops._runtime.sizes cimport LINE, magnitude
+from fastops._runtime.team cimport Span
 
 BORDER_MODES = {
     "constant": CONSTANT, "edge": EDGE, "reflect": REFLECT, "symmetric": SYMMETRIC,
@@ -135,6 +136,12 @@ cdef class RowTable:
         return True
 
 
+cdef inline Span _within(const BoxAxis* axis) noexcept nogil:
+    """Find the steps of the box that lie in the array."""
+    cdef idx first = min(max(-axis.origin, 0), axis.extent)
+    return Span(first, max(min(axis.length - axis.origin, axis.extent), first))
+
+
 cdef void _shuffle_cells(Reading* job, char* dst, const char* src) noexcept nogil:
     cdef const Box* box = job.box
     cdef char fill[LINE]
@@ -195,7 +202,7 @@ cdef void _read(Reading* job, int k, char* dst, const char* src) noexcept nogil:
     """Read the axes from `k` inwards, over the runs that are chosen on those outside."""
     cdef const Box* box = job.box
     cdef const BoxAxis* axis = box.axes + k
-    cdef idx first, last
+    cdef Span span
     while k >= box.cell_axes and 0 <= axis.origin <= axis.length - axis.extent:
         job.runs[k] = Loop(axis.extent, axis.source_stride, axis.target_stride)
         src += axis.origin * axis.source_stride
@@ -209,11 +216,10 @@ cdef void _read(Reading* job, int k, char* dst, const char* src) noexcept nogil:
     elif k < box.cell_axes:
         _shuffle_cells(job, dst, src)
     else:
-        first = min(max(-axis.origin, 0), axis.extent)
-        last = max(min(axis.length - axis.origin, axis.extent), first)
-        _read_span(job, k, dst, src, first, last)
-        _read_span(job, k, dst, src, 0, first)
-        _read_span(job, k, dst, src, last, axis.extent)
+        span = _within(axis)
+        _read_span(job, k, dst, src, span.begin, span.end)
+        _read_span(job, k, dst, src, 0, span.begin)
+        _read_span(job, k, dst, src, span.end, axis.extent)
 
 
 cdef void read_box(char* dst, const char* src, const Box* box, Hints hints) noexcept nogil:
@@ -222,18 +228,39 @@ cdef void read_box(char* dst, const char* src, const Box* box, Hints hints) noex
     _read(&job, box.ndim - 1, dst, src)
 
 
+cdef bint find_inside(const char* src, const Box* box, Inside* inside) noexcept nogil:
+    """Find the part of a box that lies in the array; tell whether all the rest is fills."""
+    cdef const BoxAxis* axis
+    cdef Span span
+    cdef int k
+    for k in range(box.ndim):
+        axis = box.axes + k
+        span = _within(axis)
+        if span.end - span.begin < axis.extent and box.mode != CONSTANT:
+            return False
+        if span.begin == span.end:
+            inside.data = NULL
+            return True
+        inside.skipped[k], inside.extent[k] = span.begin, span.end - span.begin
+        inside.stride[k] = axis.source_stride
+        src += (axis.origin + span.begin) * axis.source_stride
+    inside.data = src
+    return True
+
+
 cdef void fill_outside(char* dst, const char* fills, const Box* box) noexcept nogil:
     """Write only what lies outside the array, from `fills`, which has the box's source strides."""
     cdef Loop loops[MAX_LOOPS]
     cdef BoxAxis axis
+    cdef Span span
     cdef idx first, last
     cdef int k
     for k in range(box.ndim):
         loops[k] = Loop(box.axes[k].extent, box.axes[k].source_stride, box.axes[k].target_stride)
     for k in range(box.ndim - 1, -1, -1):  # Peel off the two ends of each axis.
         axis = box.axes[k]
-        first = min(max(-axis.origin, 0), axis.extent)
-        last = max(min(axis.length - axis.origin, axis.extent), first)
+        span = _within(&axis)
+        first, last = span.begin, span.end
         if first:
             loops[k].count = first
             move_loops(dst, fills, box.item, loops, box.ndim, Hints(False, 0, 0))

@@ -12,11 +12,12 @@ from fastops._engine.blocks cimport (
     loop_along, offset_of, product, seek_block, enter_block, stride_in, strides_of,
 )
 from fastops._engine.border cimport (
-    Box, BoxAxis, RowPattern, plan_cell, plan_row_table, plan_rows, read_box, row_pattern,
+    Box, BoxAxis, RowPattern, find_inside, plan_cell, plan_row_table, plan_rows, read_box,
+    row_pattern,
 )
 from fastops._engine.bordered cimport BorderReader
 from fastops._engine.mover cimport STREAMED_ROW
-from fastops._engine.stages cimport Fitting
+from fastops._engine.stages cimport Fitting, Inside
 from fastops._engine.strided cimport run_of
 from fastops._runtime.sizes cimport LINE, idx, magnitude
 from fastops._simd.table cimport MAX_LOOPS, Hints, Loop, stream_bytes
@@ -269,6 +270,18 @@ cdef class BoxReader(BorderReader):
                     block, border, patch * patch_step
                 )
             read_box(result.data + patch * target_step, source, &box, hints)
+
+    cdef bint lend(self, Block* block, Inside* inside) noexcept nogil:
+        cdef int axis_of[MAX_LOOPS]
+        cdef int border
+        cdef Box box
+        if self.cell is not None or loop_along(block.grid, INDICES) >= 0:
+            return False
+        box.mode = self.mode
+        self._describe(block, dense_view(block, NULL, 0), &box, axis_of)
+        for border in range(self.count):
+            box.axes[axis_of[border]].origin = self.coordinate(block, border, 0)
+        return find_inside(block.call.data[SOURCE] + offset_of(block, SOURCE), &box, inside)
 
     cdef void _aim_cells(self, const Block* block, Box* box, Hints* hints) noexcept nogil:
         """Cells are made in the order of memory, so they can prefetch nearby, and stream."""

@@ -1,6 +1,7 @@
 cimport cython
 
 from fastops._engine.blocks cimport Block, View
+from fastops._engine.stages cimport Inside
 from fastops._runtime.sizes cimport idx
 from fastops._simd.table cimport Affine, Loop
 
@@ -29,7 +30,14 @@ cdef class Converter:
         self, char* dst, const char* src, idx items, Affine factors, char* scratch
     ) noexcept nogil
     cdef Affine factors(self, idx scale_stride, idx shift_stride) noexcept nogil
+    cdef void _scale_by_pattern(
+        self, const View* views, idx items, idx pattern, Affine* factors
+    ) noexcept nogil
     cdef void convert(self, const Block* block, const View* views, bint stream) noexcept nogil
+    cdef bint reads_rows(self, idx stride, idx items) noexcept nogil
+    cdef bint convert_inside(
+        self, Block* block, View* views, const Inside* inside, bint stream
+    ) noexcept nogil
     cdef idx scratch_for_terms(self) noexcept nogil
     cdef void add_terms(
         self, char* sums, const char* src, const char* scale, const Loop* loops,

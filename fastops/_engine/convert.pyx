@@ -7,12 +7,14 @@ the commonest loads and stores itself.
 
 cimport cython
 
-from fastops._engine.blocks cimport SCALE, SHIFT, SOURCE, TARGET
+from fastops._engine.blocks cimport (
+    SCALE, SHIFT, SOURCE, TARGET, distance_to_next, stride_in, strides_of,
+)
 from fastops._engine.loops cimport Walk, merge_table, start_walk, step_walk
 from fastops._engine.mover cimport add_loops, move_bytes, move_loops
 from fastops._engine.strided cimport tabulate
 from fastops._runtime.sizes cimport LINE, round_up
-from fastops._simd.table cimport MAX_LOOPS, NEAREST, ODD, WRAP, Hints, leaves
+from fastops._simd.table cimport MAX_LOOPS, NEAREST, ODD, WRAP, Hints, Rows, leaves
 from fastops._simd.vector cimport (
     BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, prefetch, size_of,
 )
@@ -30,6 +32,9 @@ cdef enum:
     TERMS = 512  # converted at a time on their way into a sum
     ROWS_AHEAD = 4  # of terms, to prefetch
     STREAMED_ROW = 1024  # bytes from which a row streams, although it shares its end lines
+    PATTERN_ITEMS = 1024  # of factors that repeat: so many are read again and again, from L1
+    LONG_ROW = 64  # items, from which a row is read where it lies
+    MOST_STEP = 4  # bytes from one uint8 to the next that the scaling leaf can read
     VIEWS = 4  # TARGET, SOURCE, SCALE and SHIFT
 
 # A loop over terms, as a row of a table.
@@ -48,6 +53,39 @@ cdef inline const char* _contiguous(
     cdef Loop loop = Loop(count, stride, item)
     move_loops(buffer, src, item, &loop, 1, Hints(False, 0, 0))
     return buffer
+
+
+cdef idx _pattern_length(const Block* block) noexcept nogil:
+    """Count the items after which both factors repeat, in whole periods and whole vectors."""
+    cdef idx period = 1, items = 1
+    cdef int loop
+    for loop in range(block.grid.ndim):
+        items *= block.extent[loop]
+        if block.extent[loop] > 1 and (
+            strides_of(block.grid, SCALE)[loop] or strides_of(block.grid, SHIFT)[loop]
+        ):
+            period = items
+    period *= max(1, LINE // 4 // (period & -period))
+    return period * max(1, PATTERN_ITEMS // period)
+
+
+cdef void _add_scaled_rows(
+    char* sums, const char* src, const char* scale, const TermLoop* loops, int ndim, Affine* factors
+) noexcept nogil:
+    """Have the scaling leaf add contiguous terms, by giving it their sums as the shift."""
+    cdef Walk walk
+    factors.shift_varies = True
+    if ndim > 1:
+        factors.rows = Rows(
+            loops[1].count, loops[1].sums, loops[1].source, loops[1].scale, loops[1].sums
+        )
+        factors.ahead = ROWS_AHEAD * loops[1].source
+    start_walk(&walk, loops + 2, ndim - 2, 3)
+    while True:
+        factors.scale, factors.shift = scale + walk.offset[2], sums + walk.offset[1]
+        leaves.affine(sums + walk.offset[1], src + walk.offset[0], loops[0].count, factors, False)
+        if not step_walk(&walk, 3):
+            break
 
 
 cdef Stored as_stored(number) except *:
@@ -146,7 +184,7 @@ cdef class Converter:
                 dst, spare, values, self.leaf_writes, self.target, count, self.rounding, stream
             )
             dst += count * size_of(self.target.scalar_type)
-            src += count * size_of(self.source.scalar_type)
+            src += count * factors.step
             items -= count
 
     cdef void _stream_row(
@@ -166,7 +204,7 @@ cdef class Converter:
         for part in range(3):
             self.convert_row(dst, src, counts[part], factors, scratch, part == 1)
             dst += counts[part] * item
-            src += counts[part] * size_of(self.source.scalar_type)
+            src += counts[part] * factors.step
             factors.scale += counts[part] * size * factors.scale_varies
             factors.shift += counts[part] * size * factors.shift_varies
 
@@ -174,7 +212,22 @@ cdef class Converter:
         """Describe the scaling of rows along which the factors have these strides."""
         return Affine(
             self.compute_type, self.leaf_reads, self.leaf_writes, NULL, NULL, scale_stride != 0,
-            shift_stride != 0, 0,
+            shift_stride != 0, 0, 0, Rows(1, 0, 0, 0, 0), size_of(self.source.scalar_type),
+        )
+
+    cdef void _scale_by_pattern(
+        self, const View* views, idx items, idx pattern, Affine* factors
+    ) noexcept nogil:
+        """Scale one long row whose factors repeat, as rows that all use the first of them."""
+        cdef Rows rows = Rows(
+            items // pattern, pattern * size_of(self.leaf_writes), pattern * factors.step, 0, 0
+        )
+        factors.scale, factors.shift, factors.rows = views[SCALE].data, views[SHIFT].data, rows
+        leaves.affine(views[TARGET].data, views[SOURCE].data, pattern, factors, False)
+        factors.rows.count = items % pattern != 0
+        leaves.affine(
+            views[TARGET].data + rows.count * rows.dst, views[SOURCE].data + rows.count * rows.src,
+            items % pattern, factors, False,
         )
 
     cdef void convert(self, const Block* block, const View* views, bint stream) noexcept nogil:
@@ -186,27 +239,70 @@ cdef class Converter:
         cdef Affine factors = self.factors(along_row[SCALE], along_row[SHIFT])
         cdef bint has_rows = (
             along_row[TARGET] == size_of(self.target.scalar_type)
-            and along_row[SOURCE] == size_of(self.source.scalar_type)
+            and (along_row[SOURCE] == factors.step or self.reads_rows(along_row[SOURCE], table[0]))
             and along_row[SCALE] in (0, size) and along_row[SHIFT] in (0, size)
         )
         cdef idx items = table[0] if has_rows else 1
+        factors.step = along_row[SOURCE] if has_rows else factors.step
         cdef const char* src
         cdef char* dst
         cdef Walk walk
         if block.call.prefetch and views[SOURCE].strides != block.dense:
             factors.ahead = AHEAD
-        start_walk(&walk, table + has_rows * (1 + VIEWS), ndim - has_rows, VIEWS)
+        if block.call.prefetch and views[TARGET].strides != block.dense and not stream:
+            factors.dst_ahead = distance_to_next(block, TARGET)
+        cdef bint by_leaf = has_rows and self.scales and self.one_pass and not stream
+        cdef int inner = has_rows + (by_leaf and ndim > 1)
+        if inner == 2:
+            factors.rows = (<Rows*>table)[1]
+        elif by_leaf and (factors.scale_varies or factors.shift_varies):
+            self._scale_by_pattern(views, items, _pattern_length(block), &factors)
+            return
+        start_walk(&walk, table + inner * (1 + VIEWS), ndim - inner, VIEWS)
         while True:
             dst = views[TARGET].data + walk.offset[TARGET]
             factors.scale = views[SCALE].data + walk.offset[SCALE]
             factors.shift = views[SHIFT].data + walk.offset[SHIFT]
             src = views[SOURCE].data + walk.offset[SOURCE]
-            if stream:
+            if by_leaf:
+                leaves.affine(dst, src, items, &factors, False)
+            elif stream:
                 self._stream_row(dst, src, items, factors, block.scratch)
             else:
                 self.convert_row(dst, src, items, factors, block.scratch, False)
             if not step_walk(&walk, VIEWS):
                 break
+
+    cdef bint reads_rows(self, idx stride, idx items) noexcept nogil:
+        """Tell whether rows of the source are better read where they lie than from a dense copy."""
+        return items >= LONG_ROW and (
+            stride == size_of(self.source.scalar_type)
+            or (
+                1 < stride <= MOST_STEP and self.leaf_reads == U8 and self.scales and self.one_pass
+                and leaves.window
+            )
+        )
+
+    cdef bint convert_inside(
+        self, Block* block, View* views, const Inside* inside, bint stream
+    ) noexcept nogil:
+        """Convert the part of a block that a reader lends, if its rows suit; tell whether so."""
+        cdef int ndim = block.grid.ndim, loop, track
+        cdef idx whole[MAX_LOOPS]
+        if not inside.data:
+            return True
+        if not ndim or not self.reads_rows(inside.stride[0], inside.extent[0]):
+            return False
+        views[SOURCE] = View(<char*>inside.data, &inside.stride[0], 1)
+        for loop in range(ndim):
+            whole[loop], block.extent[loop] = block.extent[loop], inside.extent[loop]
+            for track in range(VIEWS):
+                if track != SOURCE:
+                    views[track].data += inside.skipped[loop] * stride_in(views[track], loop)
+        self.convert(block, views, stream)
+        for loop in range(ndim):
+            block.extent[loop] = whole[loop]
+        return True
 
     cdef idx scratch_for_terms(self) noexcept nogil:
         return 3 * TERMS * sizeof(double) + self.scratch_for(TERMS)
@@ -229,38 +325,36 @@ cdef class Converter:
         cdef Affine factors = self.factors(row.scale, 0)
         cdef double double_zero = -0.0
         cdef float single_zero = -0.0
-        cdef const char* terms
-        cdef char* into
         cdef Loop into_sums
         cdef Walk walk
-        # Sums that lie in a row are the shift, and the scaling leaf then does the adding too.
-        cdef bint shifts_by_sums = self.scales and self.one_pass and row.sums == size
         factors.shift = <char*>&double_zero if self.compute_type == F64 else <char*>&single_zero
-        factors.shift_varies = shifts_by_sums
-        if left > 1 and row.source == size_of(self.source.scalar_type):
-            factors.ahead = ROWS_AHEAD * table[1].source
+        if (
+            self.scales and self.one_pass and row.sums == size and row.scale in (0, size)
+            and row.source == size_of(self.source.scalar_type)
+        ):
+            _add_scaled_rows(sums, src, scale, table, left, &factors)
+            return
         start_walk(&walk, table + 1, left - 1, 3)
         while True:
             done = 0
             while done < row.count:
                 count = min(<idx>TERMS, row.count - done)
-                into = sums + walk.offset[1] + done * row.sums
-                terms = _contiguous(
-                    scratch + buffer, src + walk.offset[0] + done * row.source, row.source,
-                    size_of(self.source.scalar_type), count,
-                )
                 factors.scale = scale + walk.offset[2] + done * row.scale
                 if row.scale:
                     factors.scale = _contiguous(scratch, factors.scale, row.scale, size, count)
-                if shifts_by_sums:
-                    factors.shift = into
-                    leaves.affine(into, terms, count, &factors, False)
-                else:
-                    self.convert_row(
-                        scratch + 2 * buffer, terms, count, factors, scratch + 3 * buffer, False
-                    )
-                    into_sums = Loop(count, size_of(self.target.scalar_type), row.sums)
-                    add_loops(into, scratch + 2 * buffer, self.target.scalar_type, &into_sums, 1, 0)
+                self.convert_row(
+                    scratch + 2 * buffer,
+                    _contiguous(
+                        scratch + buffer, src + walk.offset[0] + done * row.source, row.source,
+                        size_of(self.source.scalar_type), count,
+                    ),
+                    count, factors, scratch + 3 * buffer, False,
+                )
+                into_sums = Loop(count, size_of(self.target.scalar_type), row.sums)
+                add_loops(
+                    sums + walk.offset[1] + done * row.sums, scratch + 2 * buffer,
+                    self.target.scalar_type, &into_sums, 1, 0,
+                )
                 done += count
             if not step_walk(&walk, 3):
                 break

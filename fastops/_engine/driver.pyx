@@ -11,6 +11,7 @@ from fastops._engine.blocks cimport (
     distance_to_next, enter_block, offset_of, seek_block,
 )
 from fastops._engine.piece cimport Piece, Pipeline
+from fastops._engine.stages cimport Inside
 from fastops._engine.strided cimport clear_block, fetch, move_block
 from fastops._runtime.memory cimport give_back
 from fastops._runtime.team cimport Demand, Span, launch_or, share
@@ -58,13 +59,18 @@ cdef inline void _convert(
     Pipeline pipeline, Block* block, Buffers* buffers, View result, bint stream
 ) noexcept nogil:
     cdef View views[FILL]
+    cdef Inside inside
     views[TARGET] = result
+    views[SCALE], views[SHIFT] = _fetch(block, buffers, SCALE), _fetch(block, buffers, SHIFT)
     if pipeline.reader is None:
         views[SOURCE] = _fetch(block, buffers, SOURCE)
+    elif pipeline.reader.lend(block, &inside) and pipeline.converter.convert_inside(
+        block, views, &inside, stream
+    ):
+        return
     else:
         views[SOURCE] = dense_view(block, buffers.start[SOURCE], pipeline.read_item)
         pipeline.reader.read(block, views[SOURCE], False)
-    views[SCALE], views[SHIFT] = _fetch(block, buffers, SCALE), _fetch(block, buffers, SHIFT)
     pipeline.converter.convert(block, views, stream)
 
 

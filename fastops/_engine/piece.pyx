@@ -182,6 +182,9 @@ cdef class Piece:
             run = run_of(grid, track, grid.item[track])
             if track == SCALE or track == SHIFT:  # One factor may serve a whole row.
                 run = max(run, run_of(grid, track, 0))
+            elif track == SOURCE and run == 1 and grid.ndim and self.pipeline.converter is not None:
+                if self.pipeline.converter.reads_rows(strides_of(grid, track)[0], grid.extent[0]):
+                    run = run_of(grid, track, strides_of(grid, track)[0])
             grid.staged[track] = run
             row = min(row, run) if run >= ROW_ITEMS else row
         for track in self.pipeline.strided[:self.pipeline.strided_count]:

@@ -1,6 +1,7 @@
 from fastops._engine.blocks cimport Block, Call, Grid, View
 from fastops._runtime.sizes cimport idx
 from fastops._runtime.team cimport Demand
+from fastops._simd.table cimport MAX_LOOPS
 
 cdef enum:
     COMPUTE_BYTES = 32768  # of a block that is converted or added: it spreads the cost of a fetch
@@ -19,6 +20,13 @@ ctypedef struct Fitting:
     bint wants_scratch  # it should exchange its blocks through scratch, not with the array itself
     idx nbytes  # that its tables take
 
+# The part of a block that is no fill, where it lies in the source.
+ctypedef struct Inside:
+    const char* data  # NULL if there is none
+    idx stride[MAX_LOOPS]
+    idx skipped[MAX_LOOPS]  # steps of the block before it
+    idx extent[MAX_LOOPS]
+
 
 cdef class Access:
     cdef bint claims  # every thread visits every block, and `claim` says what is its own
@@ -34,6 +42,7 @@ cdef class Reader(Access):
     cdef bint fills_late  # `fill` must follow the conversion
 
     cdef void read(self, Block* block, View result, bint stream) noexcept nogil
+    cdef bint lend(self, Block* block, Inside* inside) noexcept nogil
     cdef void fill(self, Block* block, View result) noexcept nogil
 
 

@@ -31,6 +31,13 @@ cdef class Reader(Access):
     cdef void read(self, Block* block, View result, bint stream) noexcept nogil:
         """Write every item of a block to `result`, past the cache if `stream` allows."""
 
+    cdef bint lend(self, Block* block, Inside* inside) noexcept nogil:
+        """Tell whether a block is one strided box of the source, amid fills that come late.
+
+        The convert stage can then read it where it lies.
+        """
+        return False
+
     cdef void fill(self, Block* block, View result) noexcept nogil:
         """Overwrite the items that came from no source with the FILL operand's."""
 

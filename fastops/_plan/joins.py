@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastops._engine.inlayout import InLayout
-from fastops._engine.joined import Joiner, JoinReader, take_in_each
+from fastops._engine.joined import JoinReader
+from fastops._engine.joiner import Joiner, take_in_each
 from fastops._engine.plan import Plan
 from fastops._plan import copies, dtypes
 from fastops._plan.arrays import as_operand

@@ -97,6 +97,14 @@ ctypedef struct Bags:
     idx count
     idx result_stride
 
+# A loop over rows that are scaled, with its stride in each array.
+ctypedef struct Rows:
+    idx count
+    idx dst
+    idx src
+    idx scale
+    idx shift
+
 # x * scale + shift, each factor either one value or one per item. In float32, the leaf can
 # itself read uint8 and write 16-bit floats, or else read int16 and float16.
 ctypedef struct Affine:
@@ -108,6 +116,9 @@ ctypedef struct Affine:
     bint scale_varies
     bint shift_varies
     idx ahead  # bytes of x to prefetch; 0 for none
+    idx dst_ahead  # the same for the result
+    Rows rows
+    idx step  # bytes from one item of x to the next: its size, or for uint8 up to four
 
 cdef enum:  # how a cast treats values that its target cannot hold
     NEAREST  # round to nearest even, and saturate
@@ -128,6 +139,7 @@ ctypedef struct Leaves:
     StridedLeaf move
     void (*transpose)(char*, const char*, const Tile*, const Loop*, const Hints*) noexcept nogil
     ShuffleLeaf shuffle
+    void (*zip_rows)(char*, const char*, const idx*, int, idx, idx) noexcept nogil
     void (*cast)(char*, int, const char*, int, idx, int) noexcept nogil
     void (*swap_bytes)(char*, const char*, idx, int) noexcept nogil
     void (*affine)(char*, const char*, idx, const Affine*, bint) noexcept nogil

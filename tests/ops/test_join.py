@@ -152,13 +152,19 @@ def test_threads_share_a_plan_with_different_lengths():
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
-@pytest.mark.parametrize("count", [2, 3, 5, 37])
-def test_columns_interleave_through_scratch(count, dtype, instruction_set, threads):
-    columns = [pixels(17_011, dtype=dtype) for _ in range(count)]
+@pytest.mark.parametrize("count", [2, 3, 4, 5, 9, 37, 150])
+def test_columns_interleave(count, dtype, instruction_set, threads):
+    columns = [pixels(40_011 // count, dtype=dtype) for _ in range(count)]
     with modes.as_if_large():
         result, plan = plans.run_and_describe(fo.stack, columns, -1)
     assert_array_equal(result, np.stack(columns, -1))
-    assert "follows the source" in plan, plan
+    # Rows that are too long to zip and too short for a tile are put together in scratch.
+    assert ("follows the source" in plan) == (count > 4 and result[0].nbytes < 16), plan
+    for own in ([x[:200].reshape(2, 100)[:, :70] for x in columns], columns):
+        wide = np.zeros((*own[0].shape, count + 1), "f4")
+        fo.stack(own, -1, scale=2.0, out=wide[..., 1:])
+        assert_array_equal(wide[..., 1:], 2.0 * np.stack(own, -1))
+        assert_array_equal(fo.concatenate([x[..., None] for x in own], -1), np.stack(own, -1))
 
 
 VIEWS = {
@@ -204,3 +210,31 @@ def test_scaled_rows_stream_at_any_alignment(row, dtype, instruction_set):
 def test_every_int16_scales_exactly(instruction_set):
     x = np.arange(-(2**15), 2**15).astype("i2")
     calls.assert_same(fo.to_plain(x, scale=0.5), x * np.float32(0.5))
+
+
+@pytest.mark.parametrize("result_dtype", ["f4", "f2"])
+@pytest.mark.parametrize("channels", [2, 3, 4, 5])
+@pytest.mark.parametrize("width", [64, 65, 79, 200])
+def test_one_colour_is_scaled_where_it_lies(width, channels, result_dtype, instruction_set):
+    """Each image begins or ends at a page that cannot be read."""
+    for at_end in (False, True):
+        image = awkward.fenced(3 * width * channels, at_end).reshape(3, width, channels)
+        image[...] = rng.integers(0, 256, image.shape)
+        planes = image.transpose(2, 0, 1)
+        options = {"scale": rng.random(width, "f4"), "shift": 0.5, "dtype": result_dtype}
+        assert fuzz.try_call("to_plain", [planes], options) == "checked"
+        options["scale"] = rng.random((channels, 1, width + 9), "f4")
+        options |= {"constant_values": 3}
+        widths = [(0, 0), (1, 2), (4, 5)]
+        assert fuzz.try_call("pad", [planes, widths], options) == "checked"
+        shape = (None, 5, width + 9)
+        assert (
+            fuzz.try_call("pad_stack", [[planes], shape], options | {"align": "end"}) == "checked"
+        )
+
+
+@pytest.mark.parametrize("shape", [(3,), (7, 3), (16,), (700, 1)])
+def test_factors_that_repeat_along_a_long_row(shape, instruction_set):
+    x = pixels(9000 // np.prod(shape), *shape[:-1], shape[-1] if shape[-1] > 1 else 3)
+    options = {"scale": rng.random(shape, "f4"), "shift": rng.random(shape[-1], "f4")}
+    assert fuzz.try_call("to_plain", [x], options) == "checked"

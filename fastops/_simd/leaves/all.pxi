@@ -20,6 +20,7 @@ include "move.pxi"
 include "permute.pxi"
 include "cast.pxi"
 include "scale.pxi"
+include "zip.pxi"
 include "add.pxi"
 include "blend.pxi"
 include "index.pxi"
@@ -32,6 +33,7 @@ _leaves.picked = PICKED
 _leaves.move = move
 _leaves.transpose = transpose
 _leaves.shuffle = shuffle
+_leaves.zip_rows = zip_rows
 _leaves.cast = cast
 _leaves.swap_bytes = swap_bytes
 _leaves.affine = affine
