@@ -96,10 +96,31 @@ cdef inline idx _tail(
     return at
 
 
+cdef inline idx _sum_pair(Row row, vec start, idx width, int scalar_type) noexcept nogil:
+    """Add the whole vectors of just two plain sources, and return the bytes that are done.
+
+    In the caches, reading both in step is quicker than reading several vectors of each in turn.
+    """
+    cdef const Sum* terms = row.terms
+    if terms.count != 2 or terms.scales or terms.partial or terms.ahead:
+        return 0
+    cdef const char* first = terms.sources[0]
+    cdef const char* second = terms.sources[1]
+    cdef idx at = 0
+    cdef vec total
+    while at + WIDTH <= width:
+        total = add(start, load(first + at, WIDTH), scalar_type)
+        store(row.dst + at, add(total, load(second + at, WIDTH), scalar_type), WIDTH)
+        at += WIDTH
+    return at
+
+
 cdef inline void _cover(
     int operation, Row row, vec start, idx width, int scalar_type, bint streaming
 ) noexcept nogil:
     cdef idx at = 0
+    if operation == TOTAL and scalar_type == sum_type(scalar_type) and not streaming:
+        at = _sum_pair(row, start, width, scalar_type)
     while operation == TOTAL and scalar_type >= F16 and at + 8 * WIDTH <= width:
         _apply(operation, row, start, at, WIDTH, 8, scalar_type, streaming)
         at += 8 * WIDTH
