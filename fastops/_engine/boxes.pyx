@@ -17,6 +17,7 @@ from fastops._engine.border cimport (
 )
 from fastops._engine.bordered cimport BorderReader
 from fastops._engine.mover cimport STREAMED_ROW
+from fastops._engine.patches cimport WholePatch, copy_whole, plan_whole
 from fastops._engine.stages cimport Fitting, Inside
 from fastops._engine.strided cimport run_of
 from fastops._runtime.sizes cimport LINE, idx, magnitude
@@ -264,11 +265,15 @@ cdef class BoxReader(BorderReader):
                 block.extent[along_patches], strides_of(grid, INDICES)[along_patches]
             )
             target_step = stride_in(result, along_patches)
+        cdef WholePatch whole
+        cdef bint has_whole = patches > 1 and plan_whole(&whole, &box, hints)
         for patch in range(patches):
             for border in range(self.count):
                 box.axes[axis_of[border]].origin = self.coordinate(
                     block, border, patch * patch_step
                 )
+            if has_whole and copy_whole(result.data + patch * target_step, source, &box, &whole):
+                continue
             read_box(result.data + patch * target_step, source, &box, hints)
 
     cdef bint lend(self, Block* block, Inside* inside) noexcept nogil:

@@ -42,6 +42,7 @@ cdef inline idx effort_of(Mover mover, idx size) noexcept:
 
 
 cdef Mover plan_mover(const Loop* loops, int ndim, idx item, idx total_bytes, bint in_planes=*)
+cdef int fuse_loops(Loop* fused, const Loop* loops, int ndim, idx* item) noexcept nogil
 cdef void move_loops(
     char* dst, const char* src, idx item, const Loop* loops, int ndim, Hints hints
 ) noexcept nogil

@@ -36,7 +36,7 @@ cdef enum:
 cdef char[LINE] ZEROS
 
 
-cdef int _fuse(Loop* fused, const Loop* loops, int ndim, idx* item) noexcept nogil:
+cdef int fuse_loops(Loop* fused, const Loop* loops, int ndim, idx* item) noexcept nogil:
     cdef int loop
     ndim = merge_loops(fused, loops, ndim)
     if ndim and fused[0].src == item[0] and fused[0].dst == item[0]:
@@ -65,7 +65,7 @@ cdef void move_loops(
     char* dst, const char* src, idx item, const Loop* loops, int ndim, Hints hints
 ) noexcept nogil:
     cdef Loop fused[MAX_LOOPS]
-    ndim = _fuse(fused, loops, ndim, &item)
+    ndim = fuse_loops(fused, loops, ndim, &item)
     hints.stream &= item >= STREAMED_ROW
     _run_leaf(leaves.move, dst, src, item, fused, ndim, &hints)
 
@@ -369,7 +369,7 @@ cdef Mover plan_mover(const Loop* loops, int ndim, idx item, idx total_bytes, bi
     sort_by_stride(order, strides, ndim)
     for loop in range(ndim):
         ordered[loop] = loops[order[loop]]
-    ndim = _fuse(ordered, ordered, ndim, &item)
+    ndim = fuse_loops(ordered, ordered, ndim, &item)
     cdef size_t size = max(ndim, 3) * sizeof(Loop)
     mover.loops = <Loop*>PyMem_Malloc(size)
     if not mover.loops:
