@@ -238,6 +238,11 @@ def _spoiled_stitcher(draw, shape, axes, origins, batch):
     parts = [shape, "f4", axes, draw.choice([None, "hann"]), np.ones(batch, "f4"), origins]
     at = draw.randrange(len(parts))
     parts[at] = spoil(draw, parts[at])
+    return try_stitcher(*parts)
+
+
+def try_stitcher(*parts):
+    """Try a new Stitcher and one `add`; the parts are those of `validity.stitching`."""
 
     def run():
         stitcher = fo.Stitcher(*parts[:2], axes=parts[2], weights=parts[3])

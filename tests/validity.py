@@ -401,6 +401,17 @@ def blocked_array(data, layout, shape):
     return Call([], {}, shape, data.dtype, layout)
 
 
+def _without_noise(weights):
+    """Up to four units in the last place of the largest, a negative float counts as 0."""
+    bits = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 23}.get(weights.dtype.name)
+    weights = weights.astype("f8")
+    least, largest = weights.min(initial=0), weights.max(initial=0)
+    require(np.isfinite(weights).all(), "a weight is not finite")
+    require(-least <= (largest * 2.0 ** (2 - bits) if bits else 0), "a weight is negative")
+    # So does the product of two such, as in the corner of an outer product.
+    return np.where(weights > (least and 2 * least * (least / largest)), weights, 0)
+
+
 def stitching(shape, dtype, axes, weights, patches, origins):
     """Judge a new Stitcher and one `add` to it; the call is that of `reference.stitch`."""
     shape, dtype, patches = _lengths(shape), as_dtype(dtype), as_array(patches)
@@ -411,7 +422,7 @@ def stitching(shape, dtype, axes, weights, patches, origins):
     elif weights is not None:
         weights = as_array(weights)
         require(is_real(weights.dtype), "weights must be real")
-        require(np.isfinite(weights).all() and (weights >= 0).all(), "a bad weight")
+        weights = _without_noise(weights)
         count = weights.ndim
     windowed_axes(axes, 1 if count is None else count, len(shape))
     origins = as_indices(origins)

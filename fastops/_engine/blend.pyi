@@ -1,26 +1,17 @@
-from typing import Any
+from collections.abc import Sequence
+from typing import final
 
-from numpy.typing import NDArray
+from fastops._engine.stages import Writer
 
-def add(
-    means: NDArray[Any],
-    totals: NDArray[Any],
-    scalar_type: int,
-    patches: NDArray[Any],
-    patch_type: int,
-    weights: NDArray[Any] | None,
-    origins: NDArray[Any],
-    windowed: tuple[int, ...],
-) -> None: ...
-def count_overlaps(
-    counts: NDArray[Any],
-    shifts: tuple[int, ...],
-    lengths: tuple[int, ...],
-    origins: NDArray[Any],
-    size: tuple[int, ...],
-    limit: int,
-) -> int: ...
-def lay_out(
-    origins: NDArray[Any], counts: tuple[int, ...], strides: tuple[int, ...], lasts: tuple[int, ...]
-) -> None: ...
-def first_outside(origins: NDArray[Any], lows: tuple[int, ...], highs: tuple[int, ...]) -> int: ...
+OPERANDS: dict[str, int]
+
+@final
+class OverlapWriter(Writer):
+    def __init__(
+        self,
+        axes: Sequence[tuple[int, int, int, int]],
+        scalar_type: int,
+        reads: int,
+        weighted: bool,
+        canvas_bytes: int,
+    ) -> None: ...

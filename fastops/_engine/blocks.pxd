@@ -37,6 +37,9 @@ ctypedef struct Call:
     bint by_owner  # threads may each own some of the indexed rows, and get equal work
     idx rows_ahead  # as `Lookup.ahead`
     idx sweep  # as `Lookup.sweep`
+    int band_column  # of the origins: the axis that the threads of an overlap-add divide
+    idx band_begin  # and the part of it that the patches cover
+    idx band_end
 
 # A nest of loops, cut into blocks. Loop 0 is the innermost. A track is anything that advances
 # by a stride along each loop: the offset in an array, or a coordinate.

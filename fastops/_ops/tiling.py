@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastops._engine import blend
 from fastops._engine.boxes import BoxReader
 from fastops._engine.intake import OriginCheck
+from fastops._engine.origins import lay_out
 from fastops._ops.stored import is_stored, read_patches
 from fastops._plan import dtypes, tracks
 from fastops._plan.arguments import bounded, integers, per_axis
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 def _lay_out(counts: Shape, strides: Shape, lasts: Shape, *arguments: Any) -> Array:
     origins = empty((math.prod(counts), len(counts)), dtypes.INTP)
-    blend.lay_out(origins, counts, strides, lasts)
+    lay_out(origins, counts, strides, lasts, 0)
     return origins
 
 

@@ -13,36 +13,49 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastops._engine import blend
 from fastops._plan import dtypes
+from fastops._plan.arguments import windowed_axes
 from fastops._plan.copies import copy, zeros
+from fastops._plan.operators import remembered
+from fastops._plan.overlap import TooManyOverlapsError, overlap_add
+from fastops._plan.tiles import Tiling, tiling_of
 
 if TYPE_CHECKING:
-    from fastops._plan.tiles import Tiling
     from fastops._plan.typing import Array, DType, Shape
+    from fastops._plan.weights import TileWeights
 
-# n overlaps are typically off by sqrt(n) / 6 units in the last place, and at worst by n / 4.
-# At this many, the worst is still under one step of a 16-bit integer.
-_FLOAT32_OVERLAPS = 1000
-# Of the largest weight. A smaller one, divided by a total, would leave float32's normal range.
-_FLOAT32_LEAST_WEIGHT = 1e-30
-_SINGLE, _DOUBLE = dtypes.FLOATS[dtypes.F32], dtypes.FLOATS[dtypes.F64]
+_DOUBLE = dtypes.FLOATS[dtypes.F64]
 
 
-class Tile:
-    """Patches of one shape and type, and their float64 weights: at most 1, or None for ones."""
+class Tile(NamedTuple):
+    """Patches of one shape and type, on a canvas of one shape."""
 
-    __slots__ = ("needs_double", "scalar_type", "tiling", "weights")
+    tiling: Tiling
+    axes: Any  # as they were given
+    needs_double: bool
+    lengths: Shape  # of the canvas's windowed axes
+    shifts: Shape  # of a grid whose cell is this tile, rounded down to powers of two
+    cells: Shape  # of that grid; one is to spare, for a canvas that begins within a cell
 
-    def __init__(self, tiling: Tiling, scalar_type: int, weights: Array | None) -> None:
-        self.tiling, self.scalar_type = tiling, scalar_type
-        self.needs_double = dtypes.float_type(scalar_type) == dtypes.F64
-        self.weights: dict[int, Array] = {}  # by the type of the canvas
-        if weights is not None:
-            self.needs_double |= bool(((weights > 0) & (weights < _FLOAT32_LEAST_WEIGHT)).any())
-            self.weights[dtypes.F64] = weights
-            if not self.needs_double:
-                self.weights[dtypes.F32] = weights.astype(_SINGLE)
+
+@remembered
+def tile_of(shape: Shape, axes: Any, count: int, patch_shape: Shape, patch_dtype: DType) -> Tile:
+    """Check patches of the canvas's rank, with `count` windowed axes."""
+    needs_double = dtypes.float_type(dtypes.real_type(patch_dtype, "patches")) == dtypes.F64
+    windowed = windowed_axes(axes, count, len(shape))
+    tiling = tiling_of(shape, tuple([patch_shape[k] for k in windowed]), axes, count)
+    if tiling.patch_shape != patch_shape:
+        raise ValueError(
+            f"patches have shape {patch_shape}, but the stitcher needs {tiling.patch_shape} "
+            f"for axes {windowed}"
+        )
+    lengths = tuple([shape[axis] for axis in windowed])
+    shifts = tuple([length.bit_length() - 1 for length in tiling.size])
+    return Tile(tiling, axes, needs_double, lengths, shifts, cells_of(lengths, shifts))
+
+
+def cells_of(lengths: Shape, shifts: Shape) -> Shape:
+    return tuple([(length >> shift) + 2 for length, shift in zip(lengths, shifts)])
 
 
 class Layers(NamedTuple):
@@ -63,17 +76,19 @@ def _copies(layers: Layers) -> Layers:
     return Layers(*parts)
 
 
-def _blend(layers: Layers, patches: Array, origins: Array, tile: Tile) -> None:
-    assert layers.totals is not None
-    scalar_type = dtypes.F32 if layers.means.itemsize == 4 else dtypes.F64
-    blend.add(
-        layers.means, layers.totals, scalar_type, patches, tile.scalar_type,
-        tile.weights.get(scalar_type), origins, tile.tiling.windowed,
+def _blend(
+    layers: Layers, patches: Array, origins: Array, tile: Tile, weights: TileWeights, phase: int = 0
+) -> None:
+    means, totals, overlaps, shifts = layers
+    overlap_add(
+        means, patches, origins, overlaps, totals,
+        weights.single if means.itemsize == 4 else weights.double, tile.tiling.size, tile.axes,
+        shifts, phase,
     )  # fmt: skip
 
 
 class Canvas:
-    """Takes in batches that have been checked. It has no lock of its own.
+    """Takes in batches of patches that fit, and are not empty. It has no lock of its own.
 
     Means and totals change only in one compiled call, or by one assignment of `layers`.
     So an exception, even Ctrl-C, finds a batch either in whole or not at all.
@@ -84,52 +99,49 @@ class Canvas:
     def __init__(self, layers: Layers) -> None:
         self.layers = layers
 
-    @classmethod
-    def blank(cls, shape: Shape, scalar_type: int) -> Canvas:
-        return cls(Layers(zeros(shape, dtypes.FLOATS[scalar_type])))
-
     def copy(self) -> Canvas:
         """Return the same canvas in new memory, whatever memory and byte order this one has."""
         return Canvas(_copies(self.layers))
 
-    def means(self, dtype: DType) -> Array:
-        return _copy(self.layers.means, dtype)
+    def add(
+        self, patches: Array, origins: Array, tile: Tile, weights: TileWeights, phase: int = 0
+    ) -> None:
+        """Along the first windowed axis, the canvas begins `phase` positions into a cell."""
+        before = layers = self.layers
+        needs_double = tile.needs_double or weights.needs_double
+        if layers.totals is None or (layers.overlaps is None and layers.means.itemsize == 4):
+            layers = self.layers = self._completed(tile, needs_double)
+        try:
+            if needs_double and layers.means.itemsize == 4:
+                self._add_and_widen(patches, origins, tile, weights, 0)
+            else:
+                _blend(layers, patches, origins, tile, weights, phase)
+        except TooManyOverlapsError as error:
+            self._add_and_widen(patches, origins, tile, weights, error.room)
+        except ValueError:  # A batch that is refused must not settle the axes or the type.
+            self.layers = before
+            raise
 
-    def add(self, patches: Array, origins: Array, tile: Tile) -> None:
-        layers, tiling = self.layers, tile.tiling
-        if layers.totals is None:
-            means = layers.means
-            if tile.needs_double and means.itemsize == 4:
+    def _completed(self, tile: Tile, needs_double: bool) -> Layers:
+        """Add the layers that wait for the first batch."""
+        means, totals, _, _ = self.layers
+        if totals is None:
+            if needs_double and means.itemsize == 4:
                 means = zeros(means.shape, _DOUBLE)
-            lengths = tuple([means.shape[axis] for axis in tiling.windowed])
-            layers = self.layers = Layers(means, zeros(lengths, means.dtype))
-        if layers.means.itemsize == 4:
-            fitting = 0 if tile.needs_double else self._count_overlaps(origins, tiling.size)
-            if fitting < len(origins):
-                self._add_and_widen(patches, origins, tile, fitting)
-                return
-        _blend(layers, patches, origins, tile)
+            totals = zeros(tile.lengths, means.dtype)
+        if means.itemsize == 8:
+            return Layers(means, totals)
+        return Layers(means, totals, np.zeros(tile.cells, np.uint16), tile.shifts)
 
-    def _count_overlaps(self, origins: Array, size: Shape) -> int:
-        """Count a batch, and return how many of its patches float32 can still take."""
-        means, totals, overlaps, shifts = self.layers
-        assert totals is not None
-        if overlaps is None:  # A cell is the first tile, rounded down to powers of two.
-            shifts = tuple([length.bit_length() - 1 for length in size])
-            cells = [(length >> shift) + 1 for length, shift in zip(totals.shape, shifts)]
-            overlaps = np.zeros(cells, np.uint16)
-            self.layers = Layers(means, totals, overlaps, shifts)
-        return blend.count_overlaps(
-            overlaps, shifts, totals.shape, origins, size, _FLOAT32_OVERLAPS
-        )
-
-    def _add_and_widen(self, patches: Array, origins: Array, tile: Tile, fitting: int) -> None:
-        """Add `fitting` patches in float32 and the rest in float64, all to copies."""
-        layers = self.layers
-        if fitting:
+    def _add_and_widen(
+        self, patches: Array, origins: Array, tile: Tile, weights: TileWeights, room: int
+    ) -> None:
+        """Add `room` patches in float32 and the rest in float64, all to copies."""
+        layers = Layers(*self.layers[:2])
+        if room:
             layers = _copies(layers)
-            _blend(layers, patches[:fitting], origins[:fitting], tile)
+            _blend(layers, patches[:room], origins[:room], tile, weights)
         assert layers.totals is not None
         layers = Layers(_copy(layers.means, _DOUBLE), _copy(layers.totals, _DOUBLE))
-        _blend(layers, patches[fitting:], origins[fitting:], tile)
+        _blend(layers, patches[room:], origins[room:], tile, weights)
         self.layers = layers

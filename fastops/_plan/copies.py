@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastops._engine.inlayout import InLayout
+from fastops._engine.piece import Piece, Pipeline
+from fastops._engine.strided import Zeros
 from fastops._plan import conversion, results
 from fastops._plan.arguments import flat, integers, one_axis
 from fastops._plan.arrays import unpack
@@ -77,8 +79,19 @@ def copy_as(dtype: DType) -> Any:
     return functools.partial(copy, dtype=dtype)
 
 
-def zeros(shape: Shape, dtype: DType) -> Array:
-    return copy(np.broadcast_to(np.zeros((), dtype), shape))
+@planned()
+def _zeros(out: Array | None, shape: Shape, dtype: DType) -> Any:
+    result, item = results.Result(out, shape, dtype), dtype.itemsize
+    if result.is_empty:
+        return result.plan()
+    return result.plan(
+        [Piece(Pipeline(item, item, reader=Zeros()), shape, {TARGET: result.strides})]
+    )
+
+
+def zeros(shape: Shape, dtype: DType, out: Array | None = None) -> Array:
+    result: Array = _zeros(out, shape, dtype)
+    return result
 
 
 def in_layout(data: Array, arrangement: Arrangement, shape: Shape) -> InLayout:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from fastops._engine import blend
 from fastops._plan import dtypes
 from fastops._plan.arguments import LARGEST, flat, integers, per_axis, windowed_axes
 from fastops._plan.copies import copy
@@ -29,27 +28,34 @@ class Tiling:
         self.lows = tuple([-tile if axes is None else -LARGEST for tile in size])
         self.highs = tuple([max(shape[k], 1) if axes is None else LARGEST for k in windowed])
 
-    def count(self, origins: Array) -> int:
-        """Check the shape of the origins, and return the number of patches."""
+    def count(self, origins: Array, patches: int | None = None) -> int:
+        """Check the shape of the origins, and return their number."""
         columns = len(self.size)
         if origins.shape[1:] != (columns,) and (
             origins.ndim != 1 or (columns > 1 and origins.size)
         ):
             raise ValueError(f"origins has shape {origins.shape}, but must be (n, {columns})")
+        if patches not in (None, len(origins)):
+            raise ValueError(f"there are {patches} patches, but {len(origins)} origins")
         return len(origins)
 
-    def place(self, origins: Array) -> Array:
+    def place(self, origins: Array, patches: int | None = None) -> Array:
         """Return a checked copy of the origins, as intp, one row a patch."""
-        rows = copy(origins.reshape(self.count(origins), len(self.size)), dtypes.INTP)
-        if blend.first_outside(rows, self.lows, self.highs) >= 0:
+        rows = copy(origins.reshape(self.count(origins, patches), len(self.size)), dtypes.INTP)
+        if self.outside(rows).any():
             self.refuse(origins)
         return rows
 
+    def outside(self, origins: Array) -> Array:
+        """Tell which entries of the origins are out of bounds."""
+        rows = origins.reshape(len(origins), len(self.size))
+        outside: Array = (rows <= self.lows) | (rows >= self.highs)
+        return outside
+
     def refuse(self, origins: Array) -> NoReturn:
         """Raise the error for the first origin that is out of bounds."""
-        rows = origins.reshape(len(origins), -1)
-        bad = ((rows <= self.lows) | (rows >= self.highs)).any(1).argmax()
-        origin = rows[bad].tolist()
+        bad = self.outside(origins).any(1).argmax()
+        origin = origins[bad : bad + 1].ravel().tolist()
         if max(map(abs, origin)) >= LARGEST:
             raise ValueError(f"origins[{bad}] is {origin}, but must be smaller than 2**60")
         raise ValueError(

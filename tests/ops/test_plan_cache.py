@@ -520,3 +520,58 @@ def test_equal_datetime_dtypes_share_a_plan():
         return lambda: np.testing.assert_equal(fo.pad(x, 1, constant_values=fill)[0], fill)
 
     assert count_plans(*map(pad, ["s", "ms", "2s"] * 3, range(1, 10))) == 3
+
+
+def stitch_twice(patches, origins, shape=(4, 9), dtype="f4", axes=(1,), weights=None):
+    """Hold two new stitchers to the docs and the reference; return the verdict."""
+    parts = shape, dtype, axes, weights, patches, origins
+    fuzz.try_stitcher(*parts)
+    return fuzz.try_stitcher(*parts)
+
+
+def patches_of(count, length=4, dtype="f4"):
+    return (np.arange(count * 4 * length) % 100).reshape(count, 4, length).astype(dtype)
+
+
+def test_a_stitcher_takes_any_number_of_patches_with_one_plan():
+    plans = []
+    for count in (2, 7, 3, 300):
+        stitcher, batch = fo.Stitcher((4, 9)), (patches_of(count), np.arange(count) % 6)
+        plans.append(cache.plans_of(lambda: stitcher.add(*batch))[-1])  # noqa: B023
+        assert stitch_twice(*batch, axes=None) == "checked"
+    assert "OverlapWriter" in repr(plans[0]) and len(set(plans)) == 1
+
+
+def test_stitched_batches_that_look_alike():
+    x, origins = patches_of(3), np.array([[0], [2], [5]])
+    views = [x, x[::-1], x[..., ::-1], x.transpose(0, 2, 1), np.broadcast_to(x[0, 0], x.shape)]
+    views += [x.astype(dtype) for dtype in (">f4", "i4", "f2", ml_dtypes.bfloat16, "i2", "u1", "?")]
+    views += [at_offset(x, 1), patches_of(3, 5), patches_of(3, 1)]
+    for view in views + views[::-1]:
+        for rows in (origins, origins[:, 0], origins[::-1], origins.astype(">i8"), origins[:1]):
+            assert stitch_twice(view[: len(rows)], rows) == "checked"
+        for rows in (origins[:2], origins.repeat(2, 0), origins.repeat(2, 1), origins * 1.0):
+            assert stitch_twice(view, rows) == "refused"
+    for origins[1], axes, verdict in [
+        (2, None, "checked"),
+        (9, 1, "checked"),
+        (9, None, "refused"),
+    ]:
+        assert stitch_twice(x, origins, axes=axes) == verdict
+
+
+def test_stitchers_that_look_alike():
+    batch, shape, weights = (patches_of(3), [0, 2, 3]), [4, 9], np.ones(4)
+    for shape[1], verdict in [(9, "checked"), (9.0, "refused"), (1, "checked"), (True, "refused")]:
+        assert stitch_twice(*batch, shape=shape) == verdict
+    for axes, verdict in [(1, "checked"), (True, "refused"), (0, "refused"), (-1, "checked")]:
+        assert stitch_twice(*batch, axes=axes) == verdict
+    for dtype in ("f4", ">f4", "i4", "f8", "u1"):
+        assert stitch_twice(*batch, dtype=dtype) == "checked"
+    for weights[0], verdict in [
+        (1, "checked"),
+        (3, "checked"),
+        (-1e-17, "checked"),
+        (-1, "refused"),
+    ]:
+        assert stitch_twice(*batch, weights=weights) == verdict

@@ -15,6 +15,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastops as fo
+from fastops._engine import cache
 
 RECORDED = Path(__file__).parents[1] / "data" / "stitchers.npz"
 
@@ -128,6 +129,7 @@ def test_an_interrupt_leaves_a_batch_in_whole_or_not_at_all(earlier, count, dtyp
         stitcher = fo.Stitcher((2, 40))
         stitcher.add(*filled(8, earlier))
         batch = filled(2, count, dtype)
+        cache.clear()  # So every call takes the same steps, the planner's among them.
         if not interrupted(lambda: stitcher.add(*batch), step):  # noqa: B023
             break
         before = stitcher.result()
