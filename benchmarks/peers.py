@@ -24,6 +24,7 @@ onnx = _optional("onnx")
 ort = onnx and _optional("onnxruntime")
 sklearn = _optional("sklearn.feature_extraction.image") and _optional("sklearn")
 jax = _optional("jax")
+monai = torch and _optional("monai")
 sparse = _optional("scipy.sparse")
 scipy = sparse and _optional("scipy")
 numba = _optional("numba")
@@ -32,7 +33,7 @@ numbagg = _optional("numbagg")
 numpy = importlib.import_module("numpy")
 MODULES = {
     "NumPy": numpy, "torch": torch, "ORT": ort, "oneDNN": onednn, "OpenCV": cv2, "XLA": jax,
-    "sklearn": sklearn, "SciPy": scipy, "numba": numba, "numbagg": numbagg,
+    "sklearn": sklearn, "MONAI": monai, "SciPy": scipy, "numba": numba, "numbagg": numbagg,
 }  # fmt: skip
 _threads = 1
 

@@ -31,6 +31,7 @@ TARGETS = {
     "fold": 4,
     "extract": 2,
     "stitch": 3,
+    "tiles": 3,
     "everyday": 1,
     "fused": 2.5,
     "join": 2.5,

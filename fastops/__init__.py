@@ -22,6 +22,7 @@ from fastops._ops.scatter import scatter, scatter_add
 from fastops._ops.settings import set_cache_limit, show_config
 from fastops._ops.stitch import Stitcher
 from fastops._ops.sum import add_n
+from fastops._ops.tiled import map_tiles
 from fastops._ops.tiling import extract_patches, tile_origins
 from fastops._ops.window import sliding_window, sliding_window_transpose
 from fastops._plan.blocked import BlockedArray
@@ -46,6 +47,7 @@ __all__ = [
     "get_num_threads",
     "group_indices",
     "group_reduce",
+    "map_tiles",
     "num_threads",
     "pad",
     "pad_grad",

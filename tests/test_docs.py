@@ -19,8 +19,8 @@ PUBLIC = [name for name in fo.__all__ if name != "__version__"]
 
 
 def skip_without_imports(code):
-    for package in ("torch", "dask", "xarray", "pandas", "scipy"):
-        if f"import {package}" in code and not importlib.util.find_spec(package):
+    for package in ("torch", "dask", "zarr", "onnxruntime", "tqdm", "xarray", "pandas", "scipy"):
+        if re.search(rf"(import|from) {package}\b", code) and not importlib.util.find_spec(package):
             pytest.skip(f"needs {package}")
 
 

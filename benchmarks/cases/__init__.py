@@ -23,6 +23,7 @@ FAMILIES = {
         windows.fold,
         tiles.extract,
         tiles.stitch,
+        tiles.tiles,
         everyday.everyday,
         fused.fused,
         joins.join,

@@ -1,10 +1,10 @@
 """Cutting tiles, and stitching them."""
 
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from drawing import Shapes
-from peers import sklearn
+from peers import monai, sklearn, torch
 
 import fastops as fo
 from cases.case import ALLOCATES, Case
@@ -73,6 +73,62 @@ def _reconstruct(draw):
     ours = partial(_stitched, shape, (0, 1), None, patches, origins)
     case = Case(ours, patches.nbytes, takes_out=False)
     return case.against("sklearn", loop, ALLOCATES, tuned=False)
+
+
+def _infer(draw, shapes, side, classes, labels):
+    """The model costs next to nothing: it copies scores that are ready.
+
+    All get MONAI's floored Gaussian, so that the results can be compared.
+    """
+    x, size = draw.array(shapes), draw.note(draw.length(side))
+    tile, stride, batch = (size,) * (x.ndim - 1), int(size * 0.75), 4
+    scores = draw.array((1, classes, *tile)).repeat(batch, 0)
+    if labels:  # One class leads by far, so rounding decides no label.
+        scores[:, draw.rng.integers(classes)] += 2
+    line = np.exp(-32 * ((np.arange(size) - (size - 1) / 2) / size) ** 2)
+    weights = np.maximum(reduce(np.multiply.outer, [line] * len(tile)), 1e-3).astype("f4")
+    origins = fo.tile_origins(x.shape[1:], tile, stride).tolist()
+    places = [(..., *[slice(at, at + size) for at in origin]) for origin in origins]
+
+    def model(tiles):
+        return fo.to_plain(scores[: len(tiles)])  # a copy, since MONAI weighs it in place
+
+    def numpy():
+        sums, totals = np.zeros((classes, *x.shape[1:]), "f4"), np.zeros(x.shape[1:], "f4")
+        for first in range(0, len(places), batch):
+            some = places[first : first + batch]
+            for patch, place in zip(model(np.stack([x[place] for place in some])), some):
+                sums[place] += patch * weights
+                totals[place] += weights
+        return sums.argmax(0) if labels else np.divide(sums, totals, out=sums)
+
+    def sliding():
+        means = monai.inferers.sliding_window_inference(
+            torch.from_numpy(x[None]), tile, batch, lambda tiles: torch.from_numpy(model(tiles)),
+            overlap=0.25, roi_weight_map=torch.from_numpy(weights),
+        )[0]  # fmt: skip
+        return means.max(0).indices if labels else means
+
+    def ours():
+        return fo.map_tiles(
+            model, x, tile, batch_size=batch, weights=weights,
+            argmax=0 if labels else None,
+        )  # fmt: skip
+
+    case = Case(ours, len(places) * scores[0].nbytes, takes_out=False)
+    case.against("NumPy", lambda _: numpy, ALLOCATES)
+    return case.against("MONAI", lambda _: sliding, ALLOCATES)
+
+
+def tiles():
+    plane, volume = (
+        Shapes(3, (900, 1300), (1300, 1700)),
+        Shapes(1, (90, 130), (130, 170), (130, 170)),
+    )
+    yield "2-D", partial(_infer, shapes=plane, side=(190, 330), classes=3, labels=False)
+    yield "3-D", partial(_infer, shapes=volume, side=(50, 75), classes=3, labels=False)
+    yield "2-D labels", partial(_infer, shapes=plane, side=(190, 330), classes=14, labels=True)
+    yield "3-D labels", partial(_infer, shapes=volume, side=(50, 75), classes=14, labels=True)
 
 
 def extract():

@@ -1,45 +1,66 @@
-"""Run a model over a large image, tile by tile. With a file name, also draw the seams."""
+"""Segment a zarr volume with an ONNX Runtime model. With a file name, also draw the result."""
 
 import sys
+import tempfile
 
 import numpy as np
+import onnxruntime
+import zarr
+from onnx import TensorProto, helper, numpy_helper
+from tqdm import tqdm
 
 import fastops as fo
 
-rows, columns = np.mgrid[:1000, :1400]
-image = np.stack([np.sin(rows / 90 + k) * np.cos(columns / 130) + 2 for k in range(3)], -1)
-image = image.astype(np.float32)
+SHAPE, LEVELS, BLUR = (60, 150, 210), np.float32([0, 1, 2, 3]), 5
 
 
-def model(tiles):
-    """Blur the mean channel. Like a real network, it sees zeros beyond the tile's edge."""
-    grey = tiles.mean(-1)
-    for axis in (1, 2):
-        grey = fo.sliding_window(grey, 25, padding=12, axes=axis, order="columns").mean(axis)
-    return grey
+def build_model():
+    """Blur, then score each class by how near its level is: 2 * level * x - level**2."""
+    constants = {
+        "kernels": np.multiply.outer(2 * LEVELS, np.full((1, *[BLUR] * 3), BLUR**-3.0, "f4")),
+        "biases": -(LEVELS**2),
+    }
+    graph = helper.make_graph(
+        [helper.make_node("Conv", ["tiles", *constants], ["scores"], pads=[BLUR // 2] * 6)],
+        "segmenter",
+        [helper.make_tensor_value_info("tiles", TensorProto.FLOAT, [None] * 5)],
+        [helper.make_tensor_value_info("scores", TensorProto.FLOAT, [None] * 5)],
+        [numpy_helper.from_array(value, name) for name, value in constants.items()],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    return lambda tiles: session.run(None, {"tiles": tiles})[0]
 
 
-def predict(weights):
-    origins = fo.tile_origins(image.shape[:2], 256, stride=176)
-    stitcher = fo.Stitcher(image.shape[:2], weights=weights)
-    for start in range(0, len(origins), 8):
-        batch = origins[start : start + 8]
-        stitcher.add(model(fo.extract_patches(image, batch, 256, axes=(0, 1))), batch)
-    return stitcher.result()
+def make_scan():
+    """Return the labels of some nested balls, and a noisy scan of them."""
+    z, y, x = np.ogrid[tuple(map(slice, SHAPE))]
+    truth = np.zeros(SHAPE, np.uint8)
+    for row, column, radius in [(70, 60, 52), (50, 160, 36), (118, 150, 22)]:
+        distance = np.sqrt((z - 30) ** 2 + (y - row) ** 2 + (x - column) ** 2) / radius
+        truth += np.digitize(distance, [1, 0.7, 0.35]).astype(np.uint8)
+    return truth, np.random.default_rng(0).normal(LEVELS[truth], 1).astype(np.float32)[None]
 
 
-whole = model(image[None])[0]
-results = {"uniform": predict(None), "gaussian": predict("gaussian")}
-errors = {name: np.abs(result - whole).max() for name, result in results.items()}
-print(", ".join(f"largest error with {name} weights {error:.3f}" for name, error in errors.items()))
-assert errors["gaussian"] < errors["uniform"] / 10
+truth, scan = make_scan()
+with tempfile.TemporaryDirectory() as folder:
+    volume = zarr.create_array(f"{folder}/scan", data=scan, chunks=(1, 16, 64, 64))
+    labels = zarr.create_array(f"{folder}/labels", shape=SHAPE, chunks=(16, 64, 64), dtype="u1")
+    fo.map_tiles(
+        build_model(), volume, (24, 54, 57), margin=BLUR // 2, argmax=0, out=labels, progress=tqdm
+    )
+    found = labels[:]
+
+print(f"{(found == truth).mean():.1%} of the voxels have the right label")
+assert (found == truth).mean() > 0.97
 
 if len(sys.argv) > 1:
     import matplotlib.pyplot as plt
 
-    figure, panels = plt.subplots(1, 2, figsize=(8, 3.2), layout="constrained")
-    for panel, (name, result) in zip(panels, results.items()):
-        panel.imshow(result, cmap="magma", vmin=1, vmax=2.8)
-        panel.set_title(f"{name} weights")
+    figure, (left, right) = plt.subplots(1, 2, figsize=(8, 3.2), layout="constrained")
+    left.imshow(scan[0, 30], cmap="gray")
+    right.imshow(found[30], cmap="viridis", interpolation="nearest")
+    for panel, title in [(left, "a slice of the scan"), (right, "its labels")]:
+        panel.set_title(title)
         panel.set_axis_off()
-    figure.savefig(sys.argv[1], dpi=100)
+    figure.savefig(sys.argv[1], dpi=80)

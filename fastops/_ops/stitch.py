@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import threading
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fastops._ops.band import Band
+from fastops._ops.outlet import Outlet, finished, label_dtype, without
 from fastops._plan import dtypes
-from fastops._plan.arguments import bounded, flat, integers, windowed_axes
+from fastops._plan.arguments import bounded, flat, integers, one_axis, windowed_axes
 from fastops._plan.arrays import as_operand
 from fastops._plan.canvas import Canvas, Layers, tile_of
 from fastops._plan.copies import as_plain, copy, zeros
@@ -15,6 +18,7 @@ from fastops._plan.indices import as_indices
 from fastops._plan.operators import remembered
 from fastops._plan.weights import UNIFORM, checked_weights, tile_weights
 from fastops._runtime.locks import fork_safe_lock
+from fastops._runtime.memory import empty
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -32,10 +36,11 @@ class _Form(NamedTuple):
     axes: Any
     columns: int | None  # the number of windowed axes, if the options tell it
     means_dtype: DType
+    classes: int | None  # the axis of `argmax`
 
 
 @remembered
-def _form_of(shape: Any, dtype: Any, axes: Any, weights_rank: int | None) -> _Form:
+def form_of(shape: Any, dtype: Any, axes: Any, weights_rank: int | None, argmax: Any) -> _Form:
     shape, dtype = bounded(integers(shape, "shape"), "shape", 0), np.dtype(dtype)
     scalar_type = dtypes.real_type(dtype, "the result")
     if scalar_type == dtypes.BOOL:
@@ -43,8 +48,19 @@ def _form_of(shape: Any, dtype: Any, axes: Any, weights_rank: int | None) -> _Fo
     axes, columns = integers(axes, "axes"), weights_rank
     if columns is None and axes is not None:
         columns = len(flat(axes, "axes"))
-    windowed_axes(axes, 1 if columns is None else columns, len(shape))
-    return _Form(shape, dtype, axes, columns, dtypes.FLOATS[dtypes.float_type(scalar_type)])
+    windowed = windowed_axes(axes, 1 if columns is None else columns, len(shape))
+    classes = None if argmax is None else one_axis(integers(argmax, "argmax"), len(shape), "argmax")
+    _check_classes(classes, windowed)
+    if classes is not None and not shape[classes]:
+        raise ValueError(f"argmax is {argmax}, but that axis of shape {shape} is empty")
+    return _Form(
+        shape, dtype, axes, columns, dtypes.FLOATS[dtypes.float_type(scalar_type)], classes
+    )
+
+
+def _check_classes(classes: int | None, windowed: Shape) -> None:
+    if classes in windowed:
+        raise ValueError(f"argmax names axis {classes}, but axes {windowed} are windowed")
 
 
 def _from_first_format(state: dict[str, Any]) -> dict[str, Any]:
@@ -76,6 +92,12 @@ class Stitcher:
     weights : {None, "gaussian", "hann"} or array_like
         An array has the tile's size, and no negative or infinite entry. A value whose weight is
         0 takes no part, even if it is NaN.
+    argmax : int, optional
+        An unwindowed axis. The result lacks it, and holds the position of the largest mean, in
+        the smallest unsigned type that fits, or `out`'s. `dtype` is then that of the means.
+    out : array, optional
+        Or anything with `shape`, `dtype` and slice assignment, such as a zarr or h5py array.
+        Only a band is then held, and origins must not decrease along the first windowed axis.
 
     Examples
     --------
@@ -87,7 +109,8 @@ class Stitcher:
 
     # Other attributes, such as a subclass's, go in `__dict__` and are pickled as they are.
     __slots__ = (
-        "__dict__", "__weakref__", "_canvas", "_form", "_lock", "_tile_weights", "_weights",
+        "__dict__", "__weakref__", "_band", "_canvas", "_form", "_lock", "_tile_weights",
+        "_weights",
     )  # fmt: skip
 
     def __init__(
@@ -97,15 +120,29 @@ class Stitcher:
         *,
         axes: Ints | None = None,
         weights: str | ArrayLike | None = None,
+        argmax: int | None = None,
+        out: Any = None,
     ) -> None:
-        self._start(shape, dtype, axes, checked_weights(weights))
-        self._canvas = Canvas(Layers(zeros(self._form.shape, self._form.means_dtype)))
+        self._start(shape, dtype, axes, checked_weights(weights), argmax)
+        form = self._form
+        if out is None:
+            self._canvas = Canvas(Layers(zeros(form.shape, form.means_dtype)))
+            return
+        outlet = Outlet(out, form.shape, form.dtype, form.classes)
+        self._band: Band | None = Band(outlet, form.shape, form.means_dtype)
+        # A fork must not wait for this lock, whose holder may be waiting for a store's own.
+        self._canvas, self._lock = self._band.canvas, threading.RLock()
 
-    def _start(self, shape: Any, dtype: Any, axes: Any, weights: str | Array | None) -> None:
-        self._form = _form_of(shape, dtype, axes, getattr(weights, "ndim", None))
+    def _start(
+        self, shape: Any, dtype: Any, axes: Any, weights: str | Array | None, argmax: Any
+    ) -> None:
+        self._form = form_of(shape, dtype, axes, getattr(weights, "ndim", None), argmax)
         self._weights, self._tile_weights, self._lock = weights, UNIFORM, fork_safe_lock()
+        self._band = None
 
     def __getstate__(self) -> dict[str, Any]:
+        if self._band is not None:
+            raise TypeError("a Stitcher that writes to out cannot be pickled or copied")
         with self._lock:  # A copy, since pickle reads the arrays after the lock is gone.
             canvas = self._canvas.copy()
         return {
@@ -114,6 +151,7 @@ class Stitcher:
             "dtype": self._form.dtype,
             "axes": self._form.axes,
             "weights": self._weights,
+            "argmax": self._form.classes,
             "canvas": canvas.layers._asdict(),
             "extras": vars(self),
         }
@@ -131,14 +169,15 @@ class Stitcher:
         weights = state["weights"]
         if isinstance(weights, np.ndarray):
             weights = np.array(weights, np.float64, order="C")
-        self._start(state["shape"], state["dtype"], state["axes"], weights)
+        self._start(state["shape"], state["dtype"], state["axes"], weights, state.get("argmax"))
         self._canvas = Canvas(Layers(**state["canvas"])).copy()
 
     def __repr__(self) -> str:
         weights = "array" if isinstance(self._weights, np.ndarray) else repr(self._weights)
+        argmax = "" if self._form.classes is None else f", argmax={self._form.classes}"
         return (
             f"Stitcher(shape={self._form.shape}, dtype={self._form.dtype}, axes={self._form.axes}, "
-            f"weights={weights})"
+            f"weights={weights}{argmax})"
         )
 
     def add(self, patches: ArrayLike, origins: ArrayLike) -> None:
@@ -153,9 +192,14 @@ class Stitcher:
         """
         batch = as_plain(as_operand(patches, "patches"), "patches")
         given, form = as_indices(origins, "origins"), self._form
-        if not given.size and given.shape == batch.shape[:1]:
-            return
+        band = self._band
+        if band is not None:
+            band.check_process()
         with self._lock:
+            if band is not None:
+                band.check_open()
+            if not given.size and given.shape == batch.shape[:1]:
+                return
             totals = self._canvas.layers.totals
             known = form.columns if totals is None else totals.ndim
             columns = given.shape[1] if given.ndim == 2 else known or 1
@@ -165,19 +209,32 @@ class Stitcher:
                     f"do not fit {self!r}"
                 )
             tile = tile_of(form.shape, form.axes, columns, batch.shape[1:], batch.dtype)
+            if form.classes is not None:
+                _check_classes(form.classes, tile.tiling.windowed)
             if self._weights is not None and self._tile_weights.size != tile.tiling.size:
                 self._tile_weights = tile_weights(self._weights, tile.tiling.size)
             if batch.size:
-                self._canvas.add(batch, given, tile, self._tile_weights)
+                (band or self._canvas).add(batch, given, tile, self._tile_weights)
             else:
                 tile.tiling.place(given, len(batch))
 
-    def result(self) -> Array:
+    def result(self) -> Any:
         """Return the weighted mean so far; elements that no patch has covered are 0.
+
+        With `out`, write the rest of it. Nothing can be added after that.
 
         Returns
         -------
-        ndarray
+        ndarray or `out`
         """
+        form, band = self._form, self._band
+        if band is not None:
+            band.check_process()
         with self._lock:
-            return copy(self._canvas.layers.means, self._form.dtype)
+            if band is not None:
+                band.close()
+                return band.outlet.given
+            if form.classes is None:
+                return copy(self._canvas.layers.means, form.dtype)
+            labels = empty(without(form.shape, form.classes), label_dtype(form.shape[form.classes]))
+            return finished(self._canvas.layers.means, form.dtype, form.classes, labels)

@@ -10,12 +10,13 @@
 from __future__ import annotations
 
 import math
+import os
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fastops._engine.border import BORDER_MODES
-from fastops._plan.arrays import as_array
+from fastops._plan.arrays import as_array, overlaps
 from fastops._plan.blocked import BlockedArray
 from fastops._plan.borders import CONSTANT, check_extendable
 
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 
 _READ_BYTES = 1 << 16  # Starting a read takes at least as long as reading this much more.
 _HULL_BYTES = 1 << 26  # A hull that is mostly gaps between patches is held only up to this size.
+_BAND_SPARE_BYTES = 1 << 18  # A band gets this much more, so that short rows go many at a time.
+_BAND_CHUNK_BYTES = 1 << 24  # A band may always grow by this much to hold whole chunks.
 # Tensors (`__dlpack__`) and pandas (`iloc`) are in memory, and sparse arrays are refused.
 _NOT_STORED = ("__dlpack__", "iloc", "todense")
 
@@ -106,6 +109,41 @@ def _chunks(x: Any, windowed: Shape) -> Array:
     if not isinstance(chunks, tuple | list) or len(chunks) != len(x.shape):
         return np.ones(len(windowed), np.intp)
     return np.array([max(np.max(chunks[axis]), 1) for axis in windowed], np.intp)
+
+
+def band_rows(x: Any, axis: int, row_bytes: int, affordable: int) -> tuple[int, int]:
+    """Size a band that moves along an axis: return the rows to align it to, and its spare rows.
+
+    It is aligned to the chunks, unless they are very large, and deeper than `affordable` rows.
+    """
+    chunk, row_bytes = int(_chunks(x, (axis,))[0]), max(row_bytes, 1)
+    is_held = chunk <= affordable or chunk * row_bytes <= _BAND_CHUNK_BYTES
+    return chunk if is_held else 1, _BAND_SPARE_BYTES // row_bytes
+
+
+def _file_bytes(x: Any) -> range:
+    """Return the bytes of its file that the whole of a memory map shows."""
+    while isinstance(x.base, np.memmap):
+        x = x.base
+    return range(x.offset, x.offset + x.nbytes)
+
+
+def shares_storage(x: Any, source: Any, out: Any, target: Any) -> bool:
+    """Tell whether two arguments, which were taken in as `source` and `target`, overlap."""
+    if isinstance(x, np.memmap) and isinstance(out, np.memmap) and x.filename and out.filename:
+        one, two = _file_bytes(x), _file_bytes(out)
+        is_remapped = x._mmap is not out._mmap and os.path.exists(x.filename)  # type: ignore[attr-defined]
+        if (
+            is_remapped
+            and os.path.exists(out.filename)
+            and os.path.samefile(x.filename, out.filename)
+        ):
+            return one.start < two.stop and two.start < one.stop
+    if isinstance(source, np.ndarray) and isinstance(target, np.ndarray):
+        return overlaps(source, target)
+    if hasattr(x, "store_path") and hasattr(out, "store_path"):  # zarr
+        return str(x.store_path) == str(out.store_path)
+    return x is out or (type(x) is type(out) and hasattr(x, "id") and x.id == out.id)  # h5py
 
 
 def _volume(low: Array, high: Array) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -31,9 +31,22 @@ if TYPE_CHECKING:
     from fastops._plan.typing import Array, DType, Ints, Shape
 
 
-def _lay_out(counts: Shape, strides: Shape, lasts: Shape, *arguments: Any) -> Array:
-    origins = empty((math.prod(counts), len(counts)), dtypes.INTP)
-    lay_out(origins, counts, strides, lasts, 0)
+class Grid(NamedTuple):
+    """The origins of tiles along each axis."""
+
+    counts: Shape
+    strides: Shape
+    lasts: Shape
+
+
+def grid_of(lengths: Shape, sizes: Shape, strides: Shape) -> Grid:
+    lasts = tuple([max(length - tile, 0) for length, tile in zip(lengths, sizes)])
+    return Grid(tuple([-(-last // step) + 1 for last, step in zip(lasts, strides)]), strides, lasts)
+
+
+def origins_of(grid: Grid, first: int, count: int, *ignored: Any) -> Array:
+    origins = empty((count, len(grid.counts)), dtypes.INTP)
+    lay_out(origins, grid.counts, grid.strides, grid.lasts, first)
     return origins
 
 
@@ -45,9 +58,8 @@ def _tile_origins(out: None, shape: Any, size: Any, stride: Any) -> Any:
     strides = sizes = per_axis(integers(size, "size"), "size", len(lengths))
     if stride is not None:
         strides = per_axis(integers(stride, "stride"), "stride", len(lengths))
-    lasts = tuple([max(length - tile, 0) for length, tile in zip(lengths, sizes)])
-    counts = tuple([-(-last // step) + 1 for last, step in zip(lasts, strides)])
-    return functools.partial(_lay_out, counts, strides, lasts)
+    grid = grid_of(lengths, sizes, strides)
+    return functools.partial(origins_of, grid, 0, math.prod(grid.counts))
 
 
 def tile_origins(shape: Ints, size: Ints, stride: Ints | None = None) -> Array:

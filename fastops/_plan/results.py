@@ -25,6 +25,11 @@ def _check_size(shape: Shape, item: int) -> None:
         raise ValueError(f"the result's shape {shape} is too large for an array")
 
 
+def check_dtype(of_out: DType, dtype: DType) -> None:
+    if of_out != dtype and not (dtypes.number(dtype) and of_out == dtype.newbyteorder()):
+        raise TypeError(f"out has dtype {of_out}, but the result has dtype {dtype}")
+
+
 def check_out(out: Any, shape: Shape, dtype: DType, layout: Layout | None = None) -> Array:
     """Return the data of an `out` that can take a result, if perhaps in the other byte order."""
     if isinstance(out, InLayout) != (layout is not None):
@@ -36,8 +41,7 @@ def check_out(out: Any, shape: Shape, dtype: DType, layout: Layout | None = None
     check_writable(data, "out")
     if own != shape:
         raise ValueError(f"out has shape {own}, but the result has shape {shape}")
-    if data.dtype != dtype and not (dtypes.number(dtype) and data.dtype == dtype.newbyteorder()):
-        raise TypeError(f"out has dtype {data.dtype}, but the result has dtype {dtype}")
+    check_dtype(data.dtype, dtype)
     return data
 
 
