@@ -88,5 +88,6 @@ cdef Shuffle plan_rows(const Box* box, int most_axes, int* axes)
 cdef RowPattern row_pattern(idx item, Loop inner, Loop outer) noexcept nogil
 cdef RowTable plan_row_table(RowPattern pattern)
 cdef bint find_inside(const char* src, const Box* box, Inside* inside) noexcept nogil
+cdef void repeat_fill(char* dst, const char* fill, idx item, Loop* loops, int ndim) noexcept nogil
 cdef void fill_outside(char* dst, const char* fills, const Box* box) noexcept nogil
 cdef void read_box(char* dst, const char* src, const Box* box, Hints hints) noexcept nogil

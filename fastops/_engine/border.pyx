@@ -8,7 +8,7 @@ colour of an image.
 """
 
 cimport cython
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
 from fastops._engine.loops cimport merge_loops
 from fastops._engine.mover cimport move_loops
@@ -155,6 +155,15 @@ cdef void _shuffle_cells(Reading* job, char* dst, const char* src) noexcept nogi
     (<Shuffle>box.cell).run(dst, src, job.loops, ndim, fill, &job.hints)
 
 
+cdef void repeat_fill(char* dst, const char* fill, idx item, Loop* loops, int ndim) noexcept nogil:
+    """Write one item over loops whose source strides are 0, and which this may change."""
+    # Only items of 1, 2, 4 or 8 bytes fill vectors, but a zero is one byte again and again.
+    if (item > 8 or item & (item - 1)) and ndim and loops[0].dst == item:
+        if not memcmp(fill, fill + 1, item - 1):
+            loops[0], item = Loop(loops[0].count * item, 0, 1), 1
+    move_loops(dst, fill, item, loops, ndim, Hints(False, 0, 0))
+
+
 cdef void _copy_region(
     Reading* job, int axis, char* dst, const char* src, bint one_item
 ) noexcept nogil:
@@ -169,7 +178,10 @@ cdef void _copy_region(
             axes[k].extent if k < axis else job.runs[k].count,
             0 if one_item else axes[k].target_stride, axes[k].target_stride,
         )
-    move_loops(dst, src, job.box.item, job.loops, job.box.ndim, Hints(False, 0, 0))
+    if one_item:
+        repeat_fill(dst, src, job.box.item, job.loops, job.box.ndim)
+    else:
+        move_loops(dst, src, job.box.item, job.loops, job.box.ndim, Hints(False, 0, 0))
 
 
 cdef void _read_span(

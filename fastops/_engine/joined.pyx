@@ -13,7 +13,7 @@ from fastops._engine.blocks cimport (
     FILL, SOURCE, TARGET, array_view, cut, dense_view, distance_to_next, grow, largest_extent,
     offset_of, stride_in, widen,
 )
-from fastops._engine.border cimport BoxAxis, fill_outside, find_inside, read_box
+from fastops._engine.border cimport BoxAxis, fill_outside, find_inside, read_box, repeat_fill
 from fastops._engine.boxes cimport size_box_blocks
 from fastops._engine.convert cimport Converter
 from fastops._engine.loops cimport Walk, merge_loops, start_walk, step_walk
@@ -48,7 +48,7 @@ cdef inline idx _search(const Members* members, const idx* starts, idx at) noexc
 cdef inline void _repeat(char* dst, const char* fill, idx item, idx count) noexcept nogil:
     cdef Loop loop = Loop(count, 0, item)
     if count > 0:
-        move_loops(dst, fill, item, &loop, 1, Hints(False, 0, 0))
+        repeat_fill(dst, fill, item, &loop, 1)
 
 
 cdef void _read_runs(
