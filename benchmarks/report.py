@@ -71,19 +71,19 @@ def _families(results: dict) -> dict[str, list[dict]]:
     return {row["family"]: [r for r in rows if r["family"] == row["family"]] for row in rows}
 
 
-def _table(rows: list[dict[str, str]]) -> str:
+def table(rows: list[dict[str, str]]) -> str:
     lines = [rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def _label(results: dict) -> str:
+def label(results: dict) -> str:
     threads = f"{results['threads']} thread{'s' * (results['threads'] > 1)}"
     return f"{threads}, {results['isa']}, seed {results['seed']}"
 
 
 def setting(results: dict) -> str:
     versions = [f"{name} {version or 'skipped'}" for name, version in results["versions"].items()]
-    return f"{results['cpu']}, {_label(results)}. {', '.join(versions)}."
+    return f"{results['cpu']}, {label(results)}. {', '.join(versions)}."
 
 
 def _ranking(peers: dict[str, float], ours: float | None) -> str:
@@ -150,7 +150,7 @@ def _listed(title: str, rows: list[dict], measure=None) -> str:
 def _figures(results: dict) -> list[str]:
     families = _families(results)
     layouts = families.pop(LAYOUTS, None)
-    parts = [_table([_family_cells(*each) for each in families.items()])] if families else []
+    parts = [table([_family_cells(*each) for each in families.items()])] if families else []
     if layouts:
         parts.append(_layout_shares(layouts))
     for title, measure in [("Losses", score), ("Losses with `out=`", out_score)]:
@@ -193,7 +193,7 @@ def _chart(results: dict, path: Path) -> None:
     axes.set_title(
         "Speed over the fastest of NumPy, torch, ONNX Runtime, oneDNN, OpenCV and XLA", size=11
     )
-    axes.set_xlabel(f"dots: cases; bars: geometric mean ({results['cpu']}, {_label(results)})")
+    axes.set_xlabel(f"dots: cases; bars: geometric mean ({results['cpu']}, {label(results)})")
     figure.savefig(path, dpi=110)
 
 
@@ -213,7 +213,7 @@ def main(paths: list[str]) -> None:
     runs = [json.loads(Path(path).read_text()) for path in paths]
     parts = [f"{setting(runs[0])} [{EVERY_CASE}]({EVERY_CASE}) has every case."]
     for run in runs:
-        parts += [f"### {_label(run)}", *_figures(run)]
+        parts += [f"### {label(run)}", *_figures(run)]
         if run is runs[0]:
             parts.append(_untuned(run))
     page = DOCS / "performance.md"

@@ -97,7 +97,7 @@ def measure(case: Case, threads: int, rounds: int) -> dict:
     }
 
 
-def _setting(options: argparse.Namespace) -> dict:
+def setting_of(options: argparse.Namespace) -> dict:
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     versions = {name: module and module.__version__ for name, module in peers.MODULES.items()}
@@ -125,7 +125,7 @@ def main() -> None:
         parser.error(f"unknown families: {', '.join(unknown)}")
     fo.set_num_threads(options.threads)
     peers.set_threads(options.threads)
-    results = _setting(options) | {"cases": [], "unsupported": []}
+    results = setting_of(options) | {"cases": [], "unsupported": []}
     print(report.setting(results))
     for family in options.families or FAMILIES:
         for name, build in FAMILIES[family]():

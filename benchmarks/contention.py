@@ -1,4 +1,4 @@
-"""Whole pipeline steps with default threads, against one thread: python benchmarks/pipelines.py.
+"""Default threads against one thread, beside other work: python benchmarks/contention.py.
 
 Means, not medians: the stalls are what this is about.
 """
