@@ -1,7 +1,8 @@
 """The tables into which groups are tallied.
 
 A group's cell is a row of running results, followed by the count of its terms. After each RUN
-terms, a float sum is spilled into a wider one, so it is accurate at any length.
+terms, a float sum is spilled into a wider one, so it is accurate at any length. Counting takes as
+long as adding, so a plain sum of single numbers does without, if it is exact or wide enough.
 """
 
 from libc.math cimport INFINITY, isfinite
@@ -11,6 +12,9 @@ from fastops._engine.stages cimport MOST_EFFORT
 from fastops._simd.extremes cimport MAX, MEAN, MIN, SUM
 from fastops._simd.table cimport Lookup, Loop, leaves
 from fastops._simd.vector cimport F32, F64, U64, f32, f64, prefetch, size_of, u64
+
+cdef enum:
+    UNCOUNTED = -1  # in place of a reduction: a sum whose cells have no counts
 
 ctypedef fused Term:
     f32
@@ -45,11 +49,17 @@ cdef inline bint _replaces(Term term, Term held, int reduction) noexcept nogil:
         return not (term <= held if reduction == MAX else term >= held) and held == held
 
 
+cdef inline int _words(int way) noexcept nogil:
+    return 1 if way == UNCOUNTED else 2
+
+
 cdef inline void _enter(Table* table, Term* cells, idx group, Term term, int way) noexcept nogil:
-    cdef Term* cell = cells + 2 * group
+    cdef Term* cell = cells + _words(way) * group
     cdef u32* count = <u32*>(cell + 1)
     cdef Term held = cell[0]
-    if way == SUM:
+    if way == UNCOUNTED:
+        cell[0] = held + term
+    elif way == SUM:
         cell[0] = held + term
         count[0] += 1
         if Term is not u64 and count[0] % RUN == 0:
@@ -70,14 +80,14 @@ cdef inline void _tally_numbers(
         prefetch(chunk.next_indices + i * 8)
         prefetch(chunk.next_terms + i * sizeof(Term))
         for k in range(8 if chunk.ahead else 0):
-            prefetch(<const char*>(cells + 2 * groups[i + k + AHEAD]))
+            prefetch(<const char*>(cells + _words(way) * groups[i + k + AHEAD]))
         for k in range(8):
             _enter(table, cells, groups[i + k], terms[i + k], way)
         i += 8
     for k in range(i, chunk.count):
         _enter(table, cells, groups[k], terms[k], way)
     if Term is not u64:
-        for k in range(0 if way == SUM else chunk.count):
+        for k in range(0 if way <= SUM else chunk.count):
             has_nan |= terms[k] != terms[k]
         for k in range(chunk.count if has_nan else 0):
             if _replaces(terms[k], cells[2 * groups[k]], way):
@@ -127,6 +137,8 @@ cdef inline void _tally(
             (<idx*>chunk.groups)[i] |= -(terms[i] != terms[i])
     if table.row > 1:
         _tally_rows(table, terms, chunk, reduction)
+    elif table.cell_bytes == sizeof(Term):
+        _tally_numbers(table, terms, chunk, UNCOUNTED)
     elif reduction == SUM or Term is u64:
         _tally_numbers(table, terms, chunk, SUM)
     elif reduction == MAX:
@@ -164,6 +176,7 @@ cdef inline void _merge(
     cdef idx count = loop[0], dst_stride = loop[1], stride = loop[2], count_stride = loop[3]
     cdef Term held, nothing = (<const Term*>job.empty)[0]
     cdef double total
+    cdef bint counted = reduction != SUM or not job.empty_is_zero
     cdef bint is_dense = stride == dst_stride == <idx>sizeof(Term)
     if reduction == SUM and partitions == 2 and job.empty_is_zero:
         for k in range(count if is_dense else 0):
@@ -173,10 +186,10 @@ cdef inline void _merge(
             first = <const Term*>(<const char*>first + stride)
         return
     for k in range(count):
-        held, terms = first[0], (<const u32*>counts)[0]
+        held, terms = first[0], (<const u32*>counts)[0] if counted else 1
         total = held
         for p in range(1, partitions):
-            terms += (<const u32*>(counts + p * step * sizeof(Term)))[0]
+            terms += (<const u32*>(counts + p * step * sizeof(Term)))[0] if counted else 0
             if Term is u64:
                 held += first[p * step]
             elif reduction < MAX:

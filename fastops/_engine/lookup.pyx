@@ -138,7 +138,7 @@ cdef idx prepare_lookup(Picker picker, const Grid* grid, Call* call) noexcept:
     cdef idx row = form.row_items * grid.item[picker.table]
     cdef idx table_bytes = call.axis_length * magnitude(call.axis_stride)
     # Out-of-order execution hides the L3's latency from narrow rows, but not the memory's.
-    cdef idx near_bytes = prefetch_bytes // (2 if picker.action == TAKE else 1)
+    cdef idx near_bytes = prefetch_bytes // 2 if picker.action == TAKE else 2 * l2_bytes
     if table_bytes > (l2_bytes if row >= LINE else near_bytes):
         call.rows_ahead = min(max(IN_FLIGHT_BYTES // max(row, LINE), 8), 192)
         return 2 * form.tables * form.indices * max(LINE - max(row, LEAST_ROW), 0)

@@ -131,7 +131,7 @@ cdef class IndexedWriter(Writer):
         # Each owner scans every index, which pays only if a row costs far more than that.
         cdef idx lines = form.row_items * form.tables * grid.item[TARGET] // LINE
         cdef idx owners = lines if lines >= 4 else 0
-        if table_bytes > prefetch_bytes:
+        if table_bytes > prefetch_bytes // 2:
             owners = max(2 * owners, 8)
         if _ascends(grid, call, form):
             demand.units = max(demand.units, form.indices)

@@ -30,7 +30,7 @@ from fastops._engine.strided cimport tabulate
 from fastops._runtime.memory cimport borrow
 from fastops._runtime.sizes cimport LINE, idx, round_up
 from fastops._runtime.team cimport Demand, Span, launch, share
-from fastops._simd.extremes cimport MAX
+from fastops._simd.extremes cimport MAX, SUM
 from fastops._simd.table cimport MAX_LOOPS, NEAREST, WRAP, Hints, Lookup, Loop, l2_bytes, leaves
 from fastops._simd.vector cimport F32, U64, f32, f64, size_of, u32
 
@@ -78,6 +78,7 @@ cdef class TallyReader(Reader):
     cdef int reduction
     cdef bint ignore_nan
     cdef bint weighted
+    cdef bint counts  # even single numbers
     cdef bint empty_is_zero
     cdef char empty[8]
 
@@ -86,6 +87,9 @@ cdef class TallyReader(Reader):
         self.indices, self.source, self.scalar_type = indices, as_stored(rule.source), scalar_type
         self.reduction, self.ignore_nan, self.keeps_order = rule.kind, rule.ignore_nan, True
         self.weighted, self.empty_is_zero = weighted, not any(empty)
+        self.counts = rule.kind != SUM or any(empty) or (
+            scalar_type > U64 and scalar_type == rule.accumulator.scalar_type
+        )
         memcpy(self.empty, <const char*>empty, size_of(scalar_type))
 
     cdef int fit(self, Grid* grid, Fitting* fitting) except -1:
@@ -105,7 +109,7 @@ cdef class TallyReader(Reader):
         )
         cdef idx row = grid.count[0] if has_rows else 1
         cdef idx columns = product(grid.count, grid.ndim) // groups // row
-        cdef idx cell_bytes = (row + 1) * size_of(self.scalar_type)
+        cdef idx cell_bytes = (row + (row > 1 or self.counts)) * size_of(self.scalar_type)
         cdef idx table_bytes = round_up((groups + 1) * cell_bytes, LINE)
         # Clearing and merging a table must cost far less than filling it.
         while (
@@ -170,9 +174,11 @@ cdef class TallyReader(Reader):
             leaves.take(gathered, rows, &lookup)
         elif loop.src != row_bytes:
             move_loops(gathered, rows, row_bytes, &loop, 1, Hints(False, 0, 0))
+        if bags or loop.src != row_bytes:
+            rows = gathered
         return load_items(
-            scratch, gathered, gathered if bags or loop.src != row_bytes else rows, self.source,
-            self.scalar_type, count * job.row, WRAP if self.scalar_type <= U64 else NEAREST,
+            scratch, gathered, rows, self.source, self.scalar_type, count * job.row,
+            WRAP if self.scalar_type <= U64 else NEAREST,
         )
 
     cdef void fill_table(self, const Tallying* job, idx number, char* scratch) noexcept nogil:

@@ -11,7 +11,7 @@ from fastops._plan import dtypes, tracks
 from fastops._plan.bagging import empty_as
 from fastops._plan.conversion import plain_converter
 from fastops._plan.dtypes import Number
-from fastops._plan.reductions import Reduction
+from fastops._plan.reductions import SUM, Reduction
 from fastops._plan.typing import Array, Shape
 
 _INTERLEAVED = 2  # columns that are still quicker tallied one by one than sorted
@@ -52,6 +52,9 @@ def tally_piece(
     """`shape` and `strides` are the result's."""
     cell = _cell_of(rule)
     assert cell is not None
+    is_plain_sum = rule.kind == SUM and not weighted and not any(rule.empty.tobytes())
+    if is_plain_sum and cell.scalar_type == dtypes.F32 and x.size == x.shape[axis]:
+        cell = cell.as_float(dtypes.F64)  # which needs no counts
     target = dtypes.convertible(np.dtype("u1"), "") if rule.dtype.kind == "b" else rule.result
     pipeline = Pipeline(
         target.size,

@@ -256,6 +256,9 @@ cdef inline idx _scatter_narrow(
     char* dst, const char* src, const Lookup* lookup, int scalar_type, int width
 ) noexcept nogil:
     cdef Lookup job = lookup[0]
+    if job.table_step == job.list_stride == width and job.index_size == 8:
+        job.table_step = job.list_stride = width  # elementwise
+        return _scatter(dst, src, job, scalar_type, width, 8)
     if job.table_stride != width or job.list_stride != width or job.table_step:
         return _scatter(dst, src, job, scalar_type, width, job.index_size)
     job.table_stride = job.list_stride = width  # now constants, which the addressing absorbs

@@ -213,6 +213,10 @@ cdef inline idx _visit(
     cdef Lookup lookup = (<const Lookup*>job)[0]
     if visit == INTO_INDEXED:
         return _move_into_indexed(dst, src, lookup, size, pieces)
+    if pieces == ONE and size <= 8 and lookup.table_step == lookup.list_stride == size:
+        lookup.table_step = lookup.list_stride = size  # elementwise
+        if lookup.index_size == 8:
+            return _move_indexed(dst, src, lookup, size, pieces, 8)
     if (
         pieces != ONE or size > 8 or lookup.table_stride != size or lookup.list_stride != size
         or lookup.table_step
