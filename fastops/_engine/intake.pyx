@@ -7,13 +7,13 @@ another thread may be rewriting the array.
 cimport cython
 cimport numpy as cnp
 
-from fastops._engine.blocks cimport INDICES, OFFSETS
+from fastops._engine.blocks cimport INDICES, OFFSETS, SOURCE
 from fastops._engine.stages cimport Check
 from fastops._runtime.team cimport Demand, Span, launch, share
 from fastops._simd.table cimport (
     CLIP, DESCENDS, DROP, GROUPS, NEGATIVE, OUTSIDE, RAISE, WRAP_AROUND, leaves,
 )
-from fastops._simd.vector cimport i64, read_index, size_of
+from fastops._simd.vector cimport U8, i64, read_index, size_of
 
 cnp.import_array()
 
@@ -84,6 +84,8 @@ cdef class IndexCheck(Check):
     cdef bint passes(self, Call* call) except -1:
         cdef Survey job = Survey(call, self.indices.scalar_type, False, False, False)
         cdef idx size = call.index_count * size_of(job.scalar_type)
+        if job.scalar_type == U8 and call.axis_length >= 256 and self.indices.table == SOURCE:
+            return True  # A gather from a whole look-up table needs to know nothing more.
         if size:
             launch(_survey, &job, Demand(size, 0, call.index_count, False))
         call.findings = NEGATIVE * job.negative + OUTSIDE * job.outside + DESCENDS * job.descends

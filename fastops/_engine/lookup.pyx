@@ -23,7 +23,7 @@ from fastops._runtime.team cimport Demand
 from fastops._simd.table cimport (
     CLIP, DROP, MAX_LOOPS, NEGATIVE, OUTSIDE, Hints, Lookup, Loop, l2_bytes, leaves, prefetch_bytes,
 )
-from fastops._simd.vector cimport I32, I64, prefetch, size_of
+from fastops._simd.vector cimport I32, I64, U8, prefetch, size_of
 
 cdef enum:
     CHUNK = 2048  # indices resolved at a time
@@ -230,6 +230,17 @@ cdef void _visit(Visit* visit, char* rows, char* listed, const char* indices) no
         tables.count > 1 and not visit.one_by_one and not tables.indices
         and 0 < magnitude(tables.listed) < magnitude(lookup.list_stride)
     )
+    if (
+        index_type == U8 and visit.picker.action == TAKE and lookup.length >= 256 and count >= 256
+        and lookup.row_bytes == lookup.table_stride == lookup.list_stride and not lookup.table_step
+        and lookup.row_bytes in (1, 2, 3, 4, 8)
+    ):
+        for first in range(tables.count):
+            leaves.look_up_bytes(
+                listed + first * tables.listed, rows + first * tables.table,
+                indices + first * tables.indices, count, lookup.row_bytes,
+            )
+        return
     if (
         (index_type == I32 or index_type == I64) and not call.findings & (NEGATIVE | OUTSIDE)
         and not (visit.owner or visit.one_by_one or across)

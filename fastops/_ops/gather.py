@@ -5,7 +5,10 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from fastops._engine.lookup import IndexedReader
+from fastops._ops.patterns import WORTH_A_LOOK, gather_by_pattern
 from fastops._plan import tracks
 from fastops._plan.arrays import as_operand, overlaps_itself, unpack
 from fastops._plan.axes import SeveralAxes, names_several
@@ -139,6 +142,12 @@ def gather(
         table = as_plain(as_operand(x, "x"))
         axes = SeveralAxes(table.shape, indices, axis, mode, elementwise)
         (x, indices), axis, mode = axes.view(table), axes.first, axes.flat_mode
+    elif (
+        type(axis) is int and axis and type(x) is np.ndarray and x.nbytes >= WORTH_A_LOOK
+        and type(batch_dims) is int and not batch_dims and elementwise is False
+        and (result := gather_by_pattern(out, x, indices, axis, mode, dtype, scale, shift)) is not None
+    ):  # fmt: skip
+        return result
     return _gather(out, x, indices, axis, batch_dims, mode, elementwise, dtype, scale, shift)
 
 

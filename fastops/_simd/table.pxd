@@ -154,6 +154,7 @@ ctypedef struct Leaves:
     bint (*resolve)(idx*, const char*, int, idx, idx, int) noexcept nogil
     idx (*select)(idx*, idx*, idx, Owner) noexcept nogil
     idx (*take)(char*, const char*, const Lookup*) noexcept nogil
+    void (*look_up_bytes)(char*, const char*, const char*, idx, idx) noexcept nogil
     idx (*put)(char*, const char*, const Lookup*) noexcept nogil
     idx (*scatter)(char*, const char*, int, const Lookup*) noexcept nogil
     idx (*scatter_extreme)(char*, const char*, int, bint, const Lookup*) noexcept nogil

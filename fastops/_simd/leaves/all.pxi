@@ -46,6 +46,7 @@ _leaves.survey = survey
 _leaves.resolve = resolve
 _leaves.select = select
 _leaves.take = take
+_leaves.look_up_bytes = look_up_bytes
 _leaves.put = put
 _leaves.scatter = scatter
 _leaves.scatter_extreme = scatter_extreme

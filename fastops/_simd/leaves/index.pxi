@@ -113,3 +113,55 @@ cdef idx select(idx* rows, idx* positions, idx count, Owner owner) noexcept nogi
         rows[kept], positions[kept] = at, i
         kept += owns(owner, at)
     return kept
+
+
+cdef inline void _look_up(
+    char* dst, const char* table, const u8* indices, idx count, int size
+) noexcept nogil:
+    """Entries of three bytes lie four apart in `table`, and move as four but for the last."""
+    cdef int moved = size + (size == 3), k
+    cdef idx i = 0
+    cdef u64 eight
+    while i + 8 < count:
+        eight = (<const u64*>(indices + i))[0]
+        for k in range(8):
+            memcpy(dst + (i + k) * size, table + (<const u8*>&eight)[k] * moved, moved)
+        i += 8
+    for i in range(i, count):
+        memcpy(dst + i * size, table + indices[i] * moved, size)
+
+
+cdef void look_up_bytes(
+    char* dst, const char* table, const char* indices, idx count, idx size
+) noexcept nogil:
+    """Take entries of 1, 2, 3, 4 or 8 bytes from a contiguous table of 256, by uint8 indices."""
+    cdef char spaced[4 * 256]
+    cdef vec quarters[4]
+    cdef vec steps[4]
+    cdef vec chosen, found
+    cdef idx at = 0
+    cdef int k
+    cdef u8 step
+    if size == 1:
+        for k in range(4 if WINDOW == 64 else 0):
+            step = <u8>(PICKED - 64 * k)  # which marks an index as picked from this quarter on
+            quarters[k], steps[k] = load(table + 64 * k, WIDTH), splat(<char*>&step, 1)
+        while WINDOW == 64 and at + WIDTH <= count:
+            found = chosen = load(indices + at, WIDTH)
+            for k in range(3):
+                found = pick(found, quarters[k], add(chosen, steps[k], U8))
+            store(
+                dst + at, pick(found, quarters[3], keep(add(chosen, steps[3], U8), chosen)), WIDTH
+            )
+            at += WIDTH
+        _look_up(dst + at, table, <const u8*>indices + at, count - at, 1)
+    elif size == 2:
+        _look_up(dst, table, <const u8*>indices, count, 2)
+    elif size == 3:
+        for k in range(256):
+            memcpy(spaced + 4 * k, table + 3 * k, 3)
+        _look_up(dst, spaced, <const u8*>indices, count, 3)
+    elif size == 4:
+        _look_up(dst, table, <const u8*>indices, count, 4)
+    else:
+        _look_up(dst, table, <const u8*>indices, count, 8)
