@@ -39,7 +39,9 @@ def use_fastops(monkeypatch):
         name: _in_place_of(getattr(fo, name), getattr(np, name))
         for name in ("concatenate", "stack")
     }
-    monkeypatch.setattr(suite, "np", types.SimpleNamespace(**vars(np) | joins))
+    stand_in = types.ModuleType("numpy")
+    vars(stand_in).update(joins, __getattr__=lambda name: getattr(np, name))
+    monkeypatch.setattr(suite, "np", stand_in)
     for name, join in joins.items():
         monkeypatch.setattr(suite, name, join)
     # fastops words its own errors, so only their types are compared.
