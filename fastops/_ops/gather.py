@@ -67,7 +67,7 @@ def _gather(
     if (
         arrangement
         and lookup.is_shared
-        and arrangement.block_of(lookup.axis) == 1
+        and all(axis != lookup.axis for _, axis in arrangement.blocks)
         and not (lookup.mode == DROP and convert.converter)  # Its zeros must not be converted.
         and not overlaps_itself(data)
     ):

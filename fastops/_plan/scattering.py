@@ -31,6 +31,8 @@ def scatter_piece(
 
 
 def _cast_first(values: Any, dtype: DType) -> Prepare:
+    if not dtype.itemsize:  # A cast would choose a size of its own.
+        return Prepare(values=lambda given: np.ndarray(given.shape, dtype))
     cast = np.empty_like if type(values) is np.ndarray and not values.size else np.asarray
     return Prepare(values=functools.partial(cast, dtype=dtype))
 
@@ -115,7 +117,7 @@ class Values:
         dtype = self.dtype
         if target and target.is_half and self.reduce == "sum":
             dtype = dtypes.FLOATS[F32]
-        return _cast_first(None, dtype)
+        return Prepare(values=lambda value: one_fill(value, dtype, "values"))
 
     def _terms(self) -> Number:
         """Floats are added in the wider of the two types, and in float32 at least."""
