@@ -3,6 +3,7 @@
 import math
 
 import awkward
+import index_calls
 import join_calls
 import numpy as np
 import reference
@@ -10,6 +11,9 @@ import reference
 import fastops as fo
 
 MODES = ["constant", "constant", "edge", "reflect", "symmetric", "wrap"]
+INDEX_MODES = ["raise", "raise", "wrap", "clip", "drop"]
+IN_PLACE = ("scatter", "scatter_add")
+WITHOUT_OUT = (*IN_PLACE, "group_indices", "tile_origins")
 MOVERS = ("gather", "pad", "pad_spatial", "sliding_window", "extract_patches")
 
 
@@ -120,6 +124,8 @@ def _indices(draw, shape, length, mode):
     low, high = draw.choice([0, 0, -length]), draw.choice([length, length, length, 1])
     if mode != "raise":
         low, high = draw.choice([(low, high), (-3 * length, 3 * length), (-(2**63), 2**64)])
+    if mode == "drop" and draw.random() < 0.6:
+        low, high = -1, length + 1
     low, high = max(low, limits.min), min(high - 1, limits.max)
     values = rng.integers(low, max(low, high), shape, reference.native(dtype), endpoint=True)
     if draw.random() < 0.2:
@@ -129,19 +135,26 @@ def _indices(draw, shape, length, mode):
 
 def _lookup(draw):
     """Return a table's shape, indices, the axis, the options, and the gather's shape."""
-    shape = awkward.shape(draw)
+    shape, mode = awkward.shape(draw), draw.choice(INDEX_MODES)
+    form = draw.choice(["rows", "rows", "rows", "elementwise", "several axes"])
     axis = draw.choice([0, draw.randrange(len(shape))])
-    batch_dims = draw.choice([0, draw.randint(0, axis)])
-    others = max(1, math.prod(shape[:axis] + shape[axis + 1 :]))
-    own = awkward.shape(
-        draw, draw.choice([0, 1, 1, 1, 2]), max(1, draw.choice([2000, 60000]) // others)
-    )
-    own = own if shape[axis] else (0,)
-    mode = draw.choice(["raise", "raise", "wrap", "clip"])
-    indices = _indices(draw, shape[:batch_dims] + own, shape[axis], mode)
-    gathered = shape[:axis] + own + shape[axis + 1 :]
+    end = min(axis + draw.randint(1, 3), len(shape)) if form == "several axes" else axis + 1
+    before, lengths, after = shape[:axis], shape[axis:end], shape[end:]
+    most = max(1, draw.choice([2000, 60000]) // max(1, math.prod(before + after)))
+    own = awkward.shape(draw, 1 if form == "elementwise" else draw.choice([0, 1, 1, 1, 2]), most)
+    own = own if all(lengths) or mode == "drop" else (0,)
+    batch_dims, gathered = draw.choice([0, draw.randint(0, axis)]), before + own + after
+    listed, options = shape[:batch_dims] + own, {"batch_dims": batch_dims, "mode": mode}
+    if form == "elementwise":
+        listed = [n if k == axis or draw.random() < 0.8 else 1 for k, n in enumerate(gathered)]
+        options = {"mode": mode, "elementwise": True}
     axis -= draw.choice([0, len(shape)])
-    return shape, indices, axis, {"batch_dims": batch_dims, "mode": mode}, gathered
+    if form != "several axes":
+        return shape, _indices(draw, tuple(listed), lengths[0], mode), axis, options, gathered
+    shapes = [listed] + [draw.choice([listed, _broadcastable(draw, listed)]) for _ in lengths[1:]]
+    draw.shuffle(shapes)
+    indices = tuple(_indices(draw, each, n, mode) for each, n in zip(shapes, lengths))
+    return shape, indices, tuple(range(axis, axis + len(lengths))), options, gathered
 
 
 def gather(draw):
@@ -321,10 +334,18 @@ DRAWS = {
     )
 }  # fmt: skip
 DRAWS |= join_calls.DRAWS
+DRAWS |= index_calls.DRAWS
 
 
 def assert_same(actual, expected, exact_nans=False):
     """Compare dtype, shape and bits; any NaN equals any other, unless the data was only moved."""
+    if type(expected) is tuple:
+        assert type(actual) is tuple
+        for parts in zip(actual, expected, strict=True):
+            assert_same(*parts, exact_nans)
+        return
+    if isinstance(expected, reference.Bounds):
+        expected = expected.nearest(actual)
     if isinstance(expected, reference.Blocked):
         assert (actual.layout, actual.shape) == (fo.Layout(expected.tag), expected.shape)
         actual, expected = actual.data, expected.data
@@ -345,6 +366,11 @@ def only_moves(name, options):
     return name in MOVERS and all(options.get(key) is None for key in ("dtype", "scale", "shift"))
 
 
+def part_of(result, part=0):
+    """Return one of a pair of results, or the only one."""
+    return result[part] if type(result) is tuple else result
+
+
 def stored(x):
     """Return the ndarray that holds a plain or blocked array's elements."""
     return x.data if isinstance(x, fo.BlockedArray) else x
@@ -354,7 +380,7 @@ def snapshot(arguments):
     """Return the bytes in and around every array among the arguments."""
     found = []
     for x in map(stored, arguments):
-        if isinstance(x, list):
+        if isinstance(x, list | tuple):
             found += snapshot(x)
         elif isinstance(x, np.ndarray) and x.itemsize and not x.dtype.hasobject:
             found.append(awkward.surroundings(np.asarray(x)).tobytes())
@@ -364,26 +390,26 @@ def snapshot(arguments):
 def _check_once(name, draw):
     """Check one call, allocated and then into `out`; return the allocated result, and its bytes."""
     args, options = DRAWS[name](draw)
-    inputs = [*args[name == "scatter_add" :], *options.values()]
+    inputs = [*args[name in IN_PLACE :], *options.values()]
     before, exact_nans = snapshot(inputs), only_moves(name, options)
     expected = getattr(reference, name)(*args, **options)
     result = getattr(fo, name)(*args, **options)
-    assert_same(
-        reference.logical(result) if name == "scatter_add" else result, expected, exact_nans
-    )
+    assert_same(reference.logical(result) if name in IN_PLACE else result, expected, exact_nans)
+    result = part_of(result)
     data = stored(result)
-    if name == "scatter_add":
+    if name in IN_PLACE:
         assert result is args[0]
         awkward.assert_untouched(data)
     else:
         assert type(data) is np.ndarray and data.flags.owndata
         assert data.flags.c_contiguous or (name.startswith("pad") and data.flags.f_contiguous)
-    if name not in ("scatter_add", "tile_origins"):
+    if name not in WITHOUT_OUT:
         out = awkward.buffer(draw, data.shape, data.dtype)
         if data is not result:
             out = fo.BlockedArray(out, result.layout, result.shape)
-        assert getattr(fo, name)(*args, **options, out=out) is out
-        assert_same(out, expected, exact_nans)
+        returned = getattr(fo, name)(*args, **options, out=out)
+        assert part_of(returned) is out
+        assert_same(returned, expected, exact_nans)
         awkward.assert_untouched(stored(out))
     assert snapshot(inputs) == before, "an input was modified"
     return data, data.tobytes()

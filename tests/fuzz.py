@@ -57,7 +57,8 @@ def spoil(draw, value):
     if isinstance(value, list | tuple) and value and draw.random() < 0.7:
         at = draw.randrange(len(value))
         middle = draw.choice([[], [value[at]] * 2] + [[spoil(draw, value[at])]] * 5)
-        return [*value[:at], *middle, *value[at + 1 :]]
+        spoiled = [*value[:at], *middle, *value[at + 1 :]]
+        return tuple(spoiled) if isinstance(value, tuple) and draw.random() < 0.9 else spoiled
     if isinstance(value, np.ndarray) and value.size and value.ndim and draw.random() < 0.6:
         if value.dtype.kind in "iu" and draw.random() < 0.5:
             value = value.astype("i8")
@@ -123,15 +124,16 @@ def _trial(judge, run, compare, written=()):
         if call.dtype.itemsize:
             _assert_refused(run, "its result cannot exist", (MemoryError, ValueError))
         return "too large"
-    if elements * (call.dtype.itemsize or 1) > ALLOCATED_BYTES:
+    if max(elements, call.terms) * (call.dtype.itemsize or 1) > ALLOCATED_BYTES:
         return "too large"
     try:
         result = _promptly(run)
     except CLEAR_ERRORS as error:
         raise AssertionError(f"a valid call was refused: {error!r}") from error
-    assert (result.shape, result.dtype) == (call.shape, call.dtype)
-    assert calls.stored(result).shape == call.stored_shape
-    if elements > COMPARED_ELEMENTS:
+    main = calls.part_of(result, call.part)
+    assert (main.shape, main.dtype) == (call.shape, call.dtype)
+    assert calls.stored(main).shape == call.stored_shape
+    if max(elements, call.terms) > COMPARED_ELEMENTS:
         return "too large"
     if elements:
         compare(result, call)
@@ -144,14 +146,14 @@ def _copied(value):
         return fo.BlockedArray(value.data.copy(), value.layout, value.shape)
     if isinstance(value, dict):
         return {key: _copied(entry) for key, entry in value.items()}
-    if isinstance(value, list):
-        return [_copied(entry) for entry in value]
+    if type(value) in (list, tuple):
+        return type(value)(map(_copied, value))
     return value.copy() if isinstance(value, np.ndarray) else value
 
 
 def try_call(name, args, options):
     """Put any call of an operator on trial."""
-    target = args[0] if name == "scatter_add" else options.get("out")
+    target = args[0] if name in calls.IN_PLACE else options.get("out")
 
     def judge():
         call = validity.judge(name, args, options)
@@ -161,12 +163,15 @@ def try_call(name, args, options):
         return call._replace(args=_copied(call.args), options=_copied(call.options))
 
     def compare(result, call):
-        assert target is None or result is target
+        assert target is None or calls.part_of(result) is target
         expected = getattr(reference, name)(*call.args, **call.options)
+        if type(expected) is tuple:
+            calls.assert_same(result[1], expected[1])
+            result, expected = result[0], expected[0]
         if isinstance(expected, reference.Blocked):  # `out` may have another layout, or none.
             expected = expected.data[reference.physical_index(expected.tag, expected.shape)[1]]
         expected = expected.astype(call.dtype, casting="equiv")
-        if name == "scatter_add":  # Its target's padding lanes may stay as they were.
+        if name in calls.IN_PLACE:  # Its target's padding lanes may stay as they were.
             result = reference.logical(result)
         elif call.tag:
             expected = reference.block(expected, call.tag)
@@ -192,7 +197,7 @@ def _adds_inexactly_at_borders(call):
 def _spoiled_call(draw, name, args, options):
     args, options = list(args), dict(options)
     spoils = draw.choice([1, 1, 2])
-    if name not in ("scatter_add", "tile_origins") and draw.random() < 0.25:
+    if name not in calls.WITHOUT_OUT and draw.random() < 0.25:
         call = validity.judge(name, args, options)
         out = awkward.buffer(draw, call.stored_shape, call.dtype)
         out = fo.BlockedArray(out, call.tag, call.shape) if call.tag else out
@@ -207,7 +212,7 @@ def _spoiled_call(draw, name, args, options):
             options[key] = draw.choice(awkward.MOVABLE)
         else:
             holder[key] = spoil(draw, holder[key])
-    if name == "scatter_add":
+    if name in calls.IN_PLACE:
         args[0] = _copied(args[0])
         args[1] = tuple(args[1]) if np.iterable(args[1]) and draw.random() < 0.03 else args[1]
     return try_call(name, args, options)

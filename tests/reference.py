@@ -169,25 +169,35 @@ def add_n(arrays, scales=None, *, dtype=None):
     return block(result, tags[0]) if tags else result
 
 
-def _gathered_positions(shape, indices, axis, batch_dims, mode):
-    """Return the flat position in the table of each element of the gather."""
-    axis %= len(shape)
+def _rows(indices, length, mode):
+    """Map indices into [0, length), or to -1 where they are dropped."""
+    rule = {
+        "clip": lambda i: min(max(i, 0), length - 1),
+        "drop": lambda i: i if 0 <= i < length else -1,
+    }.get(mode, lambda i: i % max(length, 1))
     indices = np.asarray(indices)
-    length = shape[axis]
-    rows = [
-        min(max(i, 0), length - 1) if mode == "clip" else i % max(length, 1)
-        for i in indices.ravel().tolist()
-    ]
-    rows = np.array(rows, np.intp).reshape(indices.shape)
-    positions = np.arange(math.prod(shape)).reshape(shape)
-    result = np.empty(shape[:axis] + indices.shape[batch_dims:] + shape[axis + 1 :], np.intp)
+    return np.array([*map(rule, indices.ravel().tolist())], np.intp).reshape(indices.shape)
+
+
+def _gathered_positions(shape, indices, axis, batch_dims=0, mode="raise", elementwise=False):
+    """Return the flat position in the table of each element of the gather, or -1 for none."""
+    axes = [each % len(shape) for each in np.ravel(axis).tolist()]
+    rows, dropped = 0, False
+    for each, own in zip(axes, indices if np.ndim(axis) else [indices]):
+        own = _rows(own, shape[each], mode)
+        rows, dropped = rows * shape[each] + own, dropped | (own < 0)
+    rows, axis = np.where(dropped, -1, rows), axes[0]
+    before, after = shape[:axis], shape[axes[-1] + 1 :]
+    positions = np.arange(math.prod(shape)).reshape(
+        *before, math.prod(shape[axis : axes[-1] + 1]), *after
+    )
+    positions = np.concatenate([positions, np.full((*before, 1, *after), -1)], axis)
+    if elementwise:
+        return np.take_along_axis(positions, rows, axis)
+    result = np.empty(before + rows.shape[batch_dims:] + after, np.intp)
     for batch in np.ndindex(shape[:batch_dims] if result.size else 0):
         result[batch] = np.take(positions[batch], rows[batch], axis - batch_dims)
     return result
-
-
-def _pick(x, positions):
-    return x.ravel()[positions.ravel()].reshape(positions.shape)
 
 
 def _add_at(start, positions, values):
@@ -221,14 +231,14 @@ def _sum_terms(shape, positions, terms, dtype=None, scale=None):
     return total(np.real).astype(dtype)
 
 
-def gather(x, indices, axis=0, *, batch_dims=0, mode="raise", **conversion):
+def gather(x, indices, axis=0, *, batch_dims=0, mode="raise", elementwise=False, **conversion):
     x = logical(x)
-    positions = _gathered_positions(x.shape, indices, axis, batch_dims, mode)
-    return to_plain(_pick(x, positions), **conversion)
+    positions = _gathered_positions(x.shape, indices, axis, batch_dims, mode, elementwise)
+    return _pick_or_fill(x, positions, None, **conversion)
 
 
-def scatter_add(target, indices, values, axis=0, *, batch_dims=0, mode="raise"):
-    positions = _gathered_positions(target.shape, indices, axis, batch_dims, mode)
+def scatter_add(target, indices, values, axis=0, **lookup):
+    positions = _gathered_positions(target.shape, indices, axis, **lookup)
     result = logical(target).copy()
     dtype = kept = native(result.dtype)
     if type(values) in (bool, int, float, complex):
@@ -237,15 +247,15 @@ def scatter_add(target, indices, values, axis=0, *, batch_dims=0, mode="raise"):
     values = values.astype(dtype if dtype.kind in "iu" else wide(values.dtype))
     if is_half(dtype):
         kept = arithmetic(values.dtype)
-    sums, used = result.astype(kept).ravel(), positions.ravel()
+    sums, used = result.astype(kept).ravel(), positions[positions >= 0]
     # Where the values are wider than the sums, each addition is in their type, and then rounded.
-    np.add.at(sums, used, np.broadcast_to(values, positions.shape).ravel())
+    np.add.at(sums, used, np.broadcast_to(values, positions.shape)[positions >= 0])
     result.reshape(-1)[used] = convert(sums[used], dtype)
     return result
 
 
-def gather_grad(grad, indices, shape, axis=0, *, batch_dims=0, mode="raise", dtype=None):
-    positions = _gathered_positions(tuple(shape), indices, axis, batch_dims, mode)
+def gather_grad(grad, indices, shape, axis=0, *, dtype=None, **lookup):
+    positions = _gathered_positions(tuple(shape), indices, axis, **lookup)
     return _sum_terms(shape, positions, logical(grad), dtype)
 
 
@@ -255,17 +265,6 @@ def batch_gather(x, indices):
 
 def batch_gather_grad(grad, indices, shape):
     return gather_grad(grad, indices, shape, 1)
-
-
-def gather_sum(x, indices, offsets, *, weights=None):
-    x = logical(x)
-    rows = gather(x, indices).astype(wide(x.dtype))
-    if weights is not None:
-        rows = rows * np.asarray(weights).astype(rows.dtype).reshape(-1, *[1] * (x.ndim - 1))
-    sums = np.zeros((len(offsets) - 1, *x.shape[1:]), rows.dtype)
-    bags = np.repeat(np.arange(len(sums)), np.diff(np.asarray(offsets, np.intp)))
-    np.add.at(sums, bags, rows)
-    return sums.astype(native(x.dtype))
 
 
 def _inside(coordinates, length, mode):
@@ -473,5 +472,14 @@ def stitch(shape, dtype, patches, origins, *, axes=None, weights=None):
     return convert(means.reshape(shape), np.dtype(dtype))
 
 
-# The joins have a file of their own, which builds on this one.
+# These have files of their own, which build on this one.
+from index_reference import (  # noqa: E402, F401
+    Bounds,
+    gather_reduce,
+    gather_reduce_grad,
+    gather_sum,
+    group_indices,
+    group_reduce,
+    scatter,
+)
 from join_reference import concatenate, pad_stack, stack  # noqa: E402, F401

@@ -25,6 +25,11 @@ def choice(value, names):
     return value
 
 
+def flag(value):
+    require(isinstance(value, bool | np.bool_), "not True or False")
+    return bool(value)
+
+
 def is_float(dtype):
     return dtype.name in FLOATS
 

@@ -67,7 +67,7 @@ def test_a_write_to_an_input_is_seen(plant):
     def scribble(real, x, indices, *args, **options):
         result = real(x, indices, *args, **options)
         if options.get("out") is not None:
-            indices[...] = 0
+            calls.part_of(indices)[...] = 0
         return result
 
     plant("gather", scribble)
@@ -86,7 +86,7 @@ def geometry(value):
 
 
 @pytest.mark.parametrize("into_out", [False, True])
-@pytest.mark.parametrize("name", sorted(set(calls.DRAWS) - {"scatter_add", "tile_origins"}))
+@pytest.mark.parametrize("name", sorted(set(calls.DRAWS) - set(calls.WITHOUT_OUT)))
 def test_a_cached_plan_that_keeps_its_first_data_is_seen(plant, name, into_out):
     remembered = {}
 

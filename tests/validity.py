@@ -10,6 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 import reference
+from index_validity import (  # noqa: F401  (for `judge`)
+    gather_reduce,
+    gather_reduce_grad,
+    group_indices,
+    group_reduce,
+    scatter,
+)
 from join_validity import concatenate, pad_stack, stack  # noqa: F401  (for `judge`)
 from spellings import (
     LARGEST,
@@ -22,6 +29,7 @@ from spellings import (
     axis_of,
     broadcasts,
     choice,
+    flag,
     integer,
     integer_list,
     integers,
@@ -39,6 +47,7 @@ from spellings import (
 )
 
 BORDERS = ("constant", "edge", "replicate", "reflect", "symmetric", "wrap", "circular")
+INDEX_MODES = ("raise", "wrap", "clip", "drop")
 FORMATS = ("NCL", "NCHW", "NCDHW", "NLC", "NHWC", "NDHWC", "HW", "CHW", "HWC")
 
 
@@ -50,6 +59,8 @@ class Call(NamedTuple):
     shape: tuple
     dtype: np.dtype
     tag: str | None = None
+    part: int = 0  # of a pair of results, the one that has this shape and dtype
+    terms: int = 0  # how many values a scatter writes, which may be far more than its result has
 
     @property
     def stored_shape(self):
@@ -159,21 +170,47 @@ def add_n(arrays, scales=None, *, dtype=None, out=None):
     return Call([arrays, scales], {"dtype": dtype}, arrays[0].shape, dtype, tag)
 
 
-def _lookup(shape, indices, axis, batch_dims, mode):
+def _indexed_axes(ndim, indices, axis):
+    """Return the axes that are indexed, and a tuple of indices for them, all of one shape."""
+    if not isinstance(axis, list | tuple):
+        return [axis_of(axis, ndim)], (as_indices(indices),)
+    axes = [axis_of(each, ndim) for each in axis]
+    require(axes and axes == list(range(axes[0], axes[-1] + 1)), "axes must be adjacent")
+    require(isinstance(indices, tuple) and len(indices) == len(axes), "indices for each axis")
+    arrays = [as_indices(each) for each in indices]
+    try:
+        return axes, tuple(np.broadcast_arrays(*arrays))
+    except ValueError:
+        raise Invalid("the indices must broadcast") from None
+
+
+def _lookup(shape, indices, axis, batch_dims=0, mode="raise", elementwise=False):
     """Return the indices, the reference's options, and the gather's shape."""
-    indices, axis, batch_dims = as_indices(indices), axis_of(axis, len(shape)), integer(batch_dims)
-    require(0 <= batch_dims <= min(axis, indices.ndim), "batch_dims is out of range")
-    require(shape[:batch_dims] == indices.shape[:batch_dims], "the batch axes must be shared")
-    gathered, length = shape[:axis] + indices.shape[batch_dims:] + shape[axis + 1 :], shape[axis]
-    if choice(mode, ("raise", "wrap", "clip")) == "raise" and indices.size:
-        require(-length <= int(indices.min()) <= int(indices.max()) < length, "a bad index")
-    require(length or not math.prod(gathered), "an empty axis has nothing to gather")
-    return indices, {"axis": axis, "batch_dims": batch_dims, "mode": mode}, gathered
+    axes, arrays = _indexed_axes(len(shape), indices, axis)
+    several, own, batch_dims = isinstance(axis, list | tuple), arrays[0].shape, integer(batch_dims)
+    before, after = shape[: axes[0]], shape[axes[-1] + 1 :]
+    if flag(elementwise):
+        require(not several and not batch_dims, "elementwise indices have one axis, and no batch")
+        require(len(own) == len(shape), "elementwise indices have the table's rank")
+        gathered = (*before, own[axes[0]], *after)
+        require(broadcasts(own, gathered), "other axes must match, or have length 1")
+    else:
+        require(0 <= batch_dims <= min(axes[0], len(own)), "batch_dims is out of range")
+        require(shape[:batch_dims] == own[:batch_dims], "the batch axes must be shared")
+        gathered = before + own[batch_dims:] + after
+    for length, each in zip(shape[axes[0] :], arrays):
+        if choice(mode, INDEX_MODES) == "raise" and each.size:
+            require(-length <= int(each.min()) <= int(each.max()) < length, "a bad index")
+        require(length or mode == "drop" or not math.prod(gathered), "an empty axis has no rows")
+    options = {"batch_dims": batch_dims, "mode": mode, "elementwise": elementwise}
+    if several:
+        return arrays, options | {"axis": tuple(axes)}, gathered
+    return arrays[0], options | {"axis": axes[0]}, gathered
 
 
-def gather(x, indices, axis=0, *, batch_dims=0, mode="raise", **conversion):
+def gather(x, indices, axis=0, *, batch_dims=0, mode="raise", elementwise=False, **conversion):
     x = as_array(x)
-    indices, options, gathered = _lookup(x.shape, indices, axis, batch_dims, mode)
+    indices, options, gathered = _lookup(x.shape, indices, axis, batch_dims, mode, elementwise)
     conversion, _, dtype = _moved(x.dtype, gathered, **conversion)
     return Call([x, indices], options | conversion, gathered, dtype)
 
@@ -188,9 +225,9 @@ def _lengths(shape):
     return shape
 
 
-def gather_grad(grad, indices, shape, axis=0, *, batch_dims=0, mode="raise", dtype=None, out=None):
+def gather_grad(grad, indices, shape, axis=0, *, dtype=None, out=None, **lookup):
     grad, shape = as_array(grad), _lengths(shape)
-    indices, options, gathered = _lookup(shape, indices, axis, batch_dims, mode)
+    indices, options, gathered = _lookup(shape, indices, axis, **lookup)
     require(grad.shape == gathered, "grad must have the gather's shape")
     summing, dtype = _summed(grad, dtype)
     return Call([grad, indices, shape], options | summing, shape, dtype)
@@ -200,38 +237,43 @@ def batch_gather_grad(grad, indices, shape, *, out=None):
     return gather_grad(grad, indices, shape, 1)._replace(options={})
 
 
-def scatter_add(target, indices, values, axis=0, *, batch_dims=0, mode="raise"):
-    dtype = _writable(target).dtype
-    require(is_addable(dtype), "the target's dtype must be one for adding")
-    require(not isinstance(indices, tuple), "a tuple would mean several axes to np.add.at")
-    indices, options, gathered = _lookup(target.shape, indices, axis, batch_dims, mode)
+def _scatter_lookup(shape, indices, axis, **lookup):
+    one_axis = not isinstance(axis, list | tuple)
+    require(not (one_axis and isinstance(indices, tuple)), "a tuple would mean several axes")
+    return _lookup(shape, indices, axis, **lookup)
+
+
+def _scattered(values, dtype, either_sign=False):
+    """Return a scatter's values as an array of the target's kind."""
     if type(values) in (bool, int, float, complex):  # As in NumPy 2, only its kind counts.
-        require(type(values) is not float or dtype.kind not in "iu", "a float into integers")
-        require(type(values) is not complex or dtype.kind == "c", "a complex into reals")
+        if is_real(dtype):
+            require(type(values) is not float or is_float(dtype), "a float into integers")
+            require(type(values) is not complex, "a complex into reals")
         values = as_fill(values, reference.wide(dtype))
     values = as_array(values)
-    # An empty list is float64 only by NumPy's default.
-    require(reference.same_kind(values.dtype, dtype) or 0 in values.shape, "another kind")
+    if 0 in values.shape:  # An empty list is float64 only by NumPy's default.
+        return np.empty(values.shape, dtype)
+    both_integers = either_sign and values.dtype.kind in "iu" and dtype.kind in "iu"
+    require(both_integers or reference.same_kind(values.dtype, dtype), "another kind")
+    return values
+
+
+def scatter_add(target, indices, values, axis=0, **lookup):
+    dtype = _writable(target).dtype
+    require(is_addable(dtype), "the target's dtype must be one for adding")
+    indices, options, gathered = _scatter_lookup(target.shape, indices, axis, **lookup)
+    values = _scattered(values, dtype)
     require(broadcasts(values.shape, gathered), "values must broadcast to the gather's shape")
-    if 0 in values.shape:
-        values = np.empty(values.shape, dtype)
     tag = target.layout.tag if is_blocked(target) else None
-    return Call([target, indices, values], options, target.shape, dtype, tag)
+    return Call(
+        [target, indices, values], options, target.shape, dtype, tag, terms=math.prod(gathered)
+    )
 
 
 def gather_sum(x, indices, offsets, *, weights=None, out=None):
-    x, offsets = as_array(x), as_indices(offsets)
-    require(is_float(x.dtype), "gather_sum takes real floats")
-    indices = _lookup(x.shape, indices, 0, 0, "raise")[0]
-    require(indices.ndim == offsets.ndim == 1 and offsets.size, "two lists are needed")
-    edges = offsets.tolist()
-    require(edges == sorted(edges), "offsets must not decrease")
-    require((edges[0], edges[-1]) == (0, len(indices)), "offsets must span the indices")
-    if weights is not None:
-        weights = as_array(weights)
-        require(is_real(weights.dtype) and weights.shape == indices.shape, "one real weight each")
-    shape = (len(edges) - 1, *x.shape[1:])
-    return Call([x, indices, offsets], {"weights": weights}, shape, reference.native(x.dtype))
+    call = gather_reduce(x, indices, offsets, weights=weights, out=out)
+    options = {key: call.options[key] for key in ("weights", "dtype")}
+    return call._replace(args=call.args[:3], options=options)
 
 
 def _padded(shape, pairs, mode):

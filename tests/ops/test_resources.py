@@ -119,6 +119,12 @@ WRITERS = {
     "gather_grad of columns": lambda x, **out: fo.gather_grad(x.T, ROWS, x.shape, 1, **out),
     "scatter_add": lambda x, out: fo.scatter_add(out, ROWS, x.T),
     "gather_sum": lambda x, **out: fo.gather_sum(x.T, ROWS, np.arange(SIDE + 1), **out),
+    "gather_reduce": lambda x, **out: fo.gather_reduce(x.T, ROWS[:, None], None, "max", **out),
+    "gather_reduce_grad": lambda x, **out: fo.gather_reduce_grad(
+        x.T, ROWS[:, None], None, x.shape, "mean", add=True, **out
+    ),
+    "group_reduce": lambda x, **out: fo.group_reduce(x, ROWS, "mean", count=SIDE, axis=1, **out),
+    "scatter": lambda x, out: fo.scatter(out, ROWS, x.T),
     "pad": lambda x, **out: fo.pad(x, (3, -3), "reflect", shift=1, **out),
     "pad_spatial": lambda x, **out: fo.pad_spatial(x, [3, -3], data_format="HW", **out),
     "pad_grad": lambda x, **out: fo.pad_grad(x.T, (3, -3), "reflect", **out),
@@ -200,3 +206,37 @@ def fold_onto_five_elements(k):
 def test_a_fold_visits_each_term_once():
     """A fold that takes k**3 steps would need ten minutes, and count as a hang."""
     run_alone(fold_onto_five_elements, 6000)
+
+
+def reduce_by_index_in_little_memory(threads, count, width):
+    """A row for each index would take 512 MB, and a result for each thread 256 MB or more."""
+    n, rng = (128 << 20) // max(width, 32), np.random.default_rng(0)
+    indices, offsets = rng.integers(0, count, n), np.linspace(0, n, count + 1).astype(int)
+    indices[::2] = 0
+    table, out = np.ones((2, count, width), "f4")
+    terms, weights = np.broadcast_to(table[0], (n, width)), np.ones(n, "f4")
+    sizes, uses = np.diff(offsets), np.bincount(indices, minlength=count)
+    bags = {"indices": indices, "offsets": offsets, "out": out}
+    grad = functools.partial(fo.gather_reduce_grad, table, shape=table.shape, **bags)
+    with modes.always_parallel(threads):
+        fo.add_n([weights, weights])  # starts the threads
+        for call, expected in [
+            (lambda: fo.gather_reduce(table, weights=weights, **bags), sizes),
+            (lambda: fo.gather_reduce(table, reduce="max", **bags), 1),
+            (lambda: grad(weights=weights), uses),
+            (lambda: grad(add=True), 2 * uses),
+            (lambda: fo.group_reduce(terms, indices, count=count, out=out), uses),
+            (lambda: fo.group_reduce(terms, indices, "mean", count=count, out=out), uses > 0),
+            (lambda: fo.scatter(out, indices, terms, reduce="max"), uses > 0),
+        ]:
+            with memory_left(32 * MB + 24 * n):
+                call()
+            np.testing.assert_array_equal(out[:, -1], expected)
+        with memory_left(48 * MB + 16 * n):
+            np.testing.assert_array_equal(np.diff(fo.group_indices(indices, count)[1]), uses)
+
+
+@glibc
+@pytest.mark.parametrize("case", [(2, 10_000, 128), (64, 10_000, 128), (64, 1_000_000, 1)])
+def test_reductions_by_index_need_no_row_for_each_index_or_result_for_each_thread(case):
+    run_alone(reduce_by_index_in_little_memory, *case)

@@ -27,8 +27,33 @@ def col2im(columns, size, kernel, pads=None, strides=1, dilations=1):
     return fo.sliding_window_transpose(windows, size, kernel, order="columns", **options)
 
 
+def gather_elements(x, indices, axis=0):
+    return fo.gather(x, indices, axis, elementwise=True)
+
+
+def scatter_elements(x, indices, values, axis=0, reduction=b"none"):
+    reduce = REDUCTIONS[reduction]
+    return fo.scatter(x.copy(), indices, values, axis, reduce=reduce, elementwise=True)
+
+
+def one_for_each_axis(indices, first=0):
+    return tuple(np.moveaxis(indices, -1, 0)), tuple(range(first, first + indices.shape[-1]))
+
+
+def gather_nd(x, indices, batch_dims=0):
+    return fo.gather(x, *one_for_each_axis(indices, batch_dims), batch_dims=batch_dims)
+
+
+def scatter_nd(x, indices, values, reduction=b"none"):
+    indices, axes = one_for_each_axis(indices)
+    return fo.scatter(x.copy(), indices, values, axes, reduce=REDUCTIONS[reduction])
+
+
+REDUCTIONS = {b"none": "set", b"add": "sum", b"max": "max", b"min": "min"}
 ADAPTERS = {"Gather": gather, "Pad": pad, "Sum": lambda *arrays: fo.add_n(arrays), "Col2Im": col2im}
 ADAPTERS["Concat"] = lambda *arrays, axis: fo.concatenate(arrays, axis)
+ADAPTERS |= {"GatherElements": gather_elements, "ScatterElements": scatter_elements}
+ADAPTERS |= {"GatherND": gather_nd, "ScatterND": scatter_nd}
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +72,8 @@ def test_node_cases(operator, cases):
     for case in own:
         node = case.model.graph.node[0]
         options = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+        if options.get("reduction") in (b"mul", b"mean"):  # `scatter` has neither.
+            continue
         for given, (expected,) in case.data_sets:
             remaining = iter(given)
             inputs = [next(remaining) if name else 0 for name in node.input]
