@@ -30,10 +30,12 @@ scipy = sparse and _optional("scipy")
 numba = _optional("numba")
 loops = numba and _optional("numba_loops")
 numbagg = _optional("numbagg")
+bottleneck = _optional("bottleneck")
 numpy = importlib.import_module("numpy")
 MODULES = {
     "NumPy": numpy, "torch": torch, "ORT": ort, "oneDNN": onednn, "OpenCV": cv2, "XLA": jax,
     "sklearn": sklearn, "MONAI": monai, "SciPy": scipy, "numba": numba, "numbagg": numbagg,
+    "bottleneck": bottleneck,
 }  # fmt: skip
 _threads = 1
 

@@ -18,6 +18,7 @@ import numpy as np
 DOCS = Path(__file__).parents[1] / "docs"
 EVERY_CASE = "performance.csv"
 TARGETS = {
+    "pool": 2.5,
     "reorder": 2,
     "transpose": 3,
     "convert": 3,

@@ -467,6 +467,24 @@ def sliding_window_transpose(draw):
     return partial(fo.sliding_window_transpose, windows, sizes, kernel, **options), numpy
 
 
+def window_reduce(draw):
+    dtype, reduce = draw.choice(ADDED), draw.note(draw.choice(["sum", "max"]))
+    shape, kernel, options, widths, view, first = _windows(draw, dtype)
+    x, over = draw.array(shape, dtype), tuple(range(first, first + len(kernel)))
+    options = {key: value for key, value in options.items() if key != "order"}
+    reduce = "sum" if x.dtype.kind == "c" else reduce
+    return partial(
+        fo.window_reduce, x, kernel, reduce, mode="constant", **options
+    ), lambda: getattr(view(np.pad(x, widths) if options["padding"] else x), reduce)(over)
+
+
+def argmax(draw):
+    dtype = draw.choice(ADDED)
+    x = draw.array(draw.shape(dtype, 2), dtype)
+    axis = draw.note(draw.randrange(x.ndim))
+    return partial(fo.argmax, x, axis), partial(np.argmax, x, axis)
+
+
 def _tiles(draw, dtype):
     shape = draw.shape(dtype, 2)
     axes = draw.note(sorted(draw.sample(range(len(shape)), draw.randint(1, min(3, len(shape))))))
@@ -525,6 +543,8 @@ OPERATORS = [
     pad_grad,
     sliding_window,
     sliding_window_transpose,
+    window_reduce,
+    argmax,
     extract_patches,
     stitch,
     concatenate,

@@ -10,6 +10,7 @@ except ImportError as _error:
         "an installed copy, or build this one in place with `pip install -e .`"
     ) from _error
 
+from fastops._ops.argmax import argmax, argmin
 from fastops._ops.embedding import gather_reduce, gather_sum
 from fastops._ops.embedding_grad import gather_reduce_grad
 from fastops._ops.gather import batch_gather, gather
@@ -17,6 +18,7 @@ from fastops._ops.gather_grad import batch_gather_grad, gather_grad
 from fastops._ops.groups import group_indices, group_reduce
 from fastops._ops.join import concatenate, pad_stack, stack
 from fastops._ops.pad import pad, pad_grad, pad_spatial
+from fastops._ops.pool import window_reduce, window_reduce_grad
 from fastops._ops.reorder import reorder, to_plain, transpose
 from fastops._ops.scatter import scatter, scatter_add
 from fastops._ops.settings import set_cache_limit, show_config
@@ -35,6 +37,8 @@ __all__ = [
     "Stitcher",
     "__version__",
     "add_n",
+    "argmax",
+    "argmin",
     "batch_gather",
     "batch_gather_grad",
     "concatenate",
@@ -65,6 +69,8 @@ __all__ = [
     "tile_origins",
     "to_plain",
     "transpose",
+    "window_reduce",
+    "window_reduce_grad",
 ]
 
 # Pickles name these classes, so the name must not depend on the private modules.

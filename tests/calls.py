@@ -6,6 +6,7 @@ import awkward
 import index_calls
 import join_calls
 import numpy as np
+import pool_calls
 import reference
 
 import fastops as fo
@@ -335,6 +336,7 @@ DRAWS = {
 }  # fmt: skip
 DRAWS |= join_calls.DRAWS
 DRAWS |= index_calls.DRAWS
+DRAWS |= pool_calls.DRAWS
 
 
 def assert_same(actual, expected, exact_nans=False):

@@ -483,3 +483,4 @@ from index_reference import (  # noqa: E402, F401
     scatter,
 )
 from join_reference import concatenate, pad_stack, stack  # noqa: E402, F401
+from pool_reference import argmax, argmin, window_reduce, window_reduce_grad  # noqa: E402, F401

@@ -18,6 +18,7 @@ from index_validity import (  # noqa: F401  (for `judge`)
     scatter,
 )
 from join_validity import concatenate, pad_stack, stack  # noqa: F401  (for `judge`)
+from pool_validity import argmax, argmin, window_reduce, window_reduce_grad  # noqa: F401
 from spellings import (
     LARGEST,
     Invalid,

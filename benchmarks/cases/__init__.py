@@ -4,7 +4,19 @@ A family yields `(name, build)`. The name says which class of inputs the case st
 `build(draw)` draws one of them and returns a `Case`, so only one case's arrays exist at a time.
 """
 
-from cases import everyday, fused, indexed, joins, layouts, pads, segments, sums, tiles, windows
+from cases import (
+    everyday,
+    fused,
+    indexed,
+    joins,
+    layouts,
+    pads,
+    pools,
+    segments,
+    sums,
+    tiles,
+    windows,
+)
 
 FAMILIES = {
     family.__name__: family
@@ -21,6 +33,7 @@ FAMILIES = {
         pads.pad,
         windows.window,
         windows.fold,
+        pools.pool,
         tiles.extract,
         tiles.stitch,
         tiles.tiles,

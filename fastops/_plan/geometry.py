@@ -151,3 +151,15 @@ def geometry_of_windows(given: Shape, output_size: Any, mode: int, *options: Any
             f"windows has shape {given}, but these arguments give {geometry.windows_shape}"
         )
     return geometry
+
+
+def geometry_of_positions(given: Shape, output_size: Any, mode: int, *options: Any) -> Geometry:
+    """Find the array whose reduced windows have the `given` shape."""
+    lengths = bounded(integers(output_size, "output_size"), "output_size", 0)
+    kernel, shape = _kernel(len(lengths), len(given), *options), list(given)
+    for axis, length in zip(kernel.axes, lengths):
+        shape[axis] = length
+    geometry = Geometry(tuple(shape), kernel, mode)
+    if (positions := geometry.windows_shape[: len(given)]) != given:
+        raise ValueError(f"grad has shape {given}, but these arguments give {positions}")
+    return geometry

@@ -4,6 +4,7 @@ Engines walk over blocks of work and reach a leaf through `Leaves`, so only the 
 the vector width. Strides and offsets are in bytes.
 """
 
+from fastops._simd.pooling cimport Contest, Taps
 from fastops._simd.vector cimport idx
 
 cdef enum:
@@ -150,6 +151,14 @@ ctypedef struct Leaves:
     void (*blend)(
         char*, const char*, char*, int, int, idx, const Loop*, const Hints*
     ) noexcept nogil
+    void (*combine_taps)(char*, const char*, const Taps*, const Loop*) noexcept nogil
+    void (*cross)(char*, const char*, idx, const char*, idx, int) noexcept nogil
+    void (*count_numbers)(char*, char*, idx, bint, int) noexcept nogil
+    void (*divide_by_counts)(char*, const char*, idx, int) noexcept nogil
+    bint (*any_missing)(const char*, idx, bint, int) noexcept nogil
+    bint (*are_positions)(const char*, idx, idx) noexcept nogil
+    void (*hold_contest)(const char*, const Contest*) noexcept nogil
+    void (*search_rows)(char*, const char*, const Contest*, idx) noexcept nogil
     int (*survey)(const char*, int, idx, idx) noexcept nogil
     bint (*resolve)(idx*, const char*, int, idx, idx, int) noexcept nogil
     idx (*select)(idx*, idx*, idx, Owner) noexcept nogil

@@ -1,6 +1,7 @@
 """ONNX's node cases, run from its installed package."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -56,6 +57,55 @@ ADAPTERS |= {"GatherElements": gather_elements, "ScatterElements": scatter_eleme
 ADAPTERS |= {"GatherND": gather_nd, "ScatterND": scatter_nd}
 
 
+def pool(
+    reduce,
+    x,
+    kernel_shape,
+    strides=1,
+    dilations=1,
+    pads=None,
+    auto_pad=b"",
+    ceil_mode=0,
+    count_include_pad=0,
+    storage_order=0,
+):
+    size = np.array(x.shape[2:])
+    span = np.multiply(dilations, np.subtract(kernel_shape, 1)) + 1
+    before, after = np.reshape(pads or [0] * 2 * len(size), (2, -1))
+    if auto_pad.startswith(b"SAME"):
+        total = np.maximum((size - 1) // strides * strides + span - size, 0)
+        before = (total + (auto_pad == b"SAME_LOWER")) // 2
+        after = total - before
+    extra = -(size + before + after - span) % strides * ceil_mode
+    extra *= size + after + extra - span < size  # No window may start in the padding.
+    options = {
+        "padding": np.stack([before, after + extra], 1),
+        "stride": strides,
+        "dilation": dilations,
+    }
+    if reduce == "mean":
+        mode = "constant" if count_include_pad else "ignore"
+        return [fo.window_reduce(x, kernel_shape, reduce, **options, mode=mode)]
+    values, positions = fo.window_reduce(x, kernel_shape, reduce, **options, return_indices=True)
+    if storage_order:
+        positions = np.ravel_multi_index(np.unravel_index(positions, size), size, order="F")
+    return values, positions + np.arange(0, x.size, size.prod()).reshape(
+        *x.shape[:2], *[1] * len(size)
+    )
+
+
+def argmax(x, axis=0, keepdims=1, select_last_index=0):
+    found = (
+        x.shape[axis] - 1 - fo.argmax(np.flip(x, axis), axis)
+        if select_last_index
+        else fo.argmax(x, axis)
+    )
+    return [np.expand_dims(found, axis) if keepdims else found]
+
+
+REDUCERS = {"MaxPool": partial(pool, "max"), "AveragePool": partial(pool, "mean"), "ArgMax": argmax}
+
+
 @pytest.fixture(scope="module")
 def cases():
     from onnx.backend.test.case import node
@@ -79,3 +129,17 @@ def test_node_cases(operator, cases):
             inputs = [next(remaining) if name else 0 for name in node.input]
             result = ADAPTERS[operator](*inputs, **options)
             np.testing.assert_array_equal(result, expected, case.name, strict=True)
+
+
+@pytest.mark.parametrize("operator", REDUCERS)
+def test_reducing_node_cases(operator, cases):
+    own = [case for case in cases if case.model.graph.node[0].op_type == operator]
+    assert len(own) >= 10
+    for case in own:
+        node = case.model.graph.node[0]
+        options = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+        for given, outputs in case.data_sets:
+            for result, expected in zip(REDUCERS[operator](*given, **options), outputs):
+                np.testing.assert_allclose(
+                    result, expected, case.rtol, 1e-6, err_msg=case.name, strict=True
+                )

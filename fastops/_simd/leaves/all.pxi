@@ -23,6 +23,8 @@ include "scale.pxi"
 include "zip.pxi"
 include "add.pxi"
 include "blend.pxi"
+include "pool.pxi"
+include "contest.pxi"
 include "index.pxi"
 include "reduce.pxi"
 
@@ -42,6 +44,14 @@ _leaves.accumulate = accumulate
 _leaves.weigh = weigh
 _leaves.repeat = repeat_items
 _leaves.blend = blend
+_leaves.combine_taps = combine_taps
+_leaves.cross = cross
+_leaves.count_numbers = count_numbers
+_leaves.divide_by_counts = divide_by_counts
+_leaves.any_missing = any_missing
+_leaves.are_positions = are_positions
+_leaves.hold_contest = hold_contest
+_leaves.search_rows = search_rows
 _leaves.survey = survey
 _leaves.resolve = resolve
 _leaves.select = select

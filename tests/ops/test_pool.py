@@ -1,0 +1,98 @@
+"""What the drawn calls of the reductions by window do not cover."""
+
+import random
+
+import awkward
+import calls
+import modes
+import numpy as np
+import pool_calls
+import pytest
+import reference
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fastops as fo
+
+seeds = st.integers(0, 2**32)
+
+
+@given(seed=seeds)
+def test_positions_match_the_reference(instruction_set, threads, seed):
+    draw = random.Random(f"{seed} {instruction_set} {threads}")
+    args, options = pool_calls.window_reduce(draw, ("max", "min"))
+    with np.errstate(all="ignore"):
+        values, positions = reference.window_reduce(*args, **options, return_indices=True)
+        for out in (None, awkward.buffer(draw, values.shape, values.dtype)):
+            result, found = fo.window_reduce(*args, **options, return_indices=True, out=out)
+            assert out is None or result is out
+            calls.assert_same(result, values)
+            calls.assert_same(found, positions)
+
+
+@given(seed=seeds)
+def test_the_gradient_of_a_mean(instruction_set, seed):
+    draw = random.Random(f"{seed} {instruction_set}")
+    shape, kernel, options, positions = pool_calls.geometry(draw)
+    grad = awkward.operand(draw, positions, np.dtype(draw.choice(["f4", "c16", "u1"])), "small")
+    args = grad, [shape[axis] for axis in options["axes"]], kernel, "mean"
+    np.testing.assert_allclose(
+        fo.window_reduce_grad(*args, **options),
+        reference.window_reduce_grad(*args, **options),
+        1e-4,
+        strict=True,
+    )
+
+
+@pytest.mark.parametrize("kernel", [3, 11, 101])
+def test_sums_have_the_same_bits_everywhere(kernel, instruction_set, threads):
+    x = np.random.default_rng(0).normal(size=(431, 613)).astype("f4")
+    arguments = {"kernel_size": (kernel, kernel), "reduce": "mean", "padding": kernel // 2}
+    result = fo.window_reduce(np.asfortranarray(x), **arguments)
+    with modes.instruction_set("baseline"), fo.num_threads(1):
+        calls.assert_same(result, fo.window_reduce(x, **arguments))
+
+
+@pytest.mark.parametrize("outlier", [1e30, np.inf, np.nan])
+@pytest.mark.parametrize("kernel", [5, 101, 1000])
+def test_a_value_outside_the_window_leaves_no_trace(outlier, kernel):
+    x = np.random.default_rng(0).random(50_000, "f4")
+    clean = fo.window_reduce(x, kernel, "mean")
+    x[2000] = outlier
+    changed = np.flatnonzero(fo.window_reduce(x, kernel, "mean") != clean)
+    assert changed.tolist() == list(range(2001 - kernel, 2001))
+
+
+def test_a_long_float32_sum_is_accurate():
+    x = np.full(3_000_000, 0.1, "f4")
+    np.testing.assert_allclose(fo.window_reduce(x, 2_000_003, "mean"), x[0], 1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "f2", "u1", "i2", "i8", "?", "c8", "U2"])
+@pytest.mark.parametrize("shape", [(), (5,), (701,), (1201, 1003)])
+def test_argmax_over_all_axes(dtype, shape, instruction_set):
+    x = np.random.default_rng(0).integers(0, 99, shape).astype(dtype)
+    for last in (100, 0, np.nan if x.dtype.kind == "f" else 1):
+        x.flat[-1] = last
+        for view in (x, x.T):
+            assert (fo.argmax(view), fo.argmin(view)) == (view.argmax(), view.argmin())
+    assert type(fo.argmax(x)) is np.intp
+
+
+def test_a_bad_position_changes_nothing():
+    out = np.ones(4)
+    for bad, target in [(4, out), (-2, out), (4, None)]:
+        with pytest.raises(IndexError, match=f"indices has {bad}"):
+            fo.window_reduce_grad(
+                [1.0, 2.0], (4,), 2, "max", stride=2, indices=[0, bad], out=target
+            )
+    assert out.tolist() == [1] * 4
+
+
+def test_options_that_do_not_fit_are_refused():
+    with pytest.raises(ValueError, match="too narrow"):
+        fo.argmax(np.zeros(257), dtype="u1")
+    with pytest.raises(ValueError, match="return_indices"):
+        fo.window_reduce(np.zeros(4), 2, "sum", return_indices=True)
+    with pytest.raises(ValueError, match="varies along a windowed axis"):
+        fo.window_reduce(np.zeros(4), 2, "sum", mode="constant", constant_values=[1, 2, 3])
