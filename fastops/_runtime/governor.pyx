@@ -6,6 +6,11 @@ on one thread. So every parallel call is judged afterwards. What it lost against
 and a charge for each time that a worker was pushed off its core, add to a debt which time and
 gains pay off. When the debt is too large, calls run serially for a while: twice as long each
 time, and never more than a second.
+
+A team also takes longer to start and join the larger it is, so the size from which a call repays
+it is worked out from that cost, as recent calls measured it. A call that is too small for the whole
+team runs serially, not on a part of it: GNU OpenMP ends the workers that a smaller team leaves out,
+and the next large call, or torch's, would have to start them again.
 """
 
 cimport cython
@@ -24,9 +29,16 @@ cdef double ASLEEP_AFTER = 0.002  # idle workers have stopped spinning
 cdef double WORTH_WAKING = 0.0001  # serial work that repays waking them
 cdef double WAKING = 0.0005  # a delay of up to this is not contention
 cdef double OWNERSHIP = 0.1
+cdef double PAIR_COST = 2.5e-6  # to start and join two threads, which every parallel call repays
+cdef double HIGHEST_COST = 0.0002  # of any team; a longer delay is contention
+cdef double SHORT_SHARE = 0.0001  # In longer ones, the threads' uneven ends hide the team's cost.
+cdef double REMEASURE_AFTER = 1
+
+cdef double UNCACHED_BYTES_PER_SECOND = 50e9  # one core's traffic, once its own cache is full
 
 cdef enum:
     CALM_CALLS = 8  # parallel calls that show that the contention was over
+    COST_SAMPLES = 8  # calls that are measured together; noise only adds, so the least counts
 
 
 @cython.final
@@ -87,4 +99,52 @@ cdef class Governor:
         if not self.admit(time, leader, serial):
             return False
         self.record(time, time + parallel, serial, preempted)
+        return True
+
+
+@cython.final
+cdef class Threshold:
+    """The traffic that a team needs, beyond what repays two threads. It is 0 until measured."""
+
+    def __cinit__(self):
+        self.forget()
+
+    cdef void forget(self) noexcept nogil:
+        self.measured_at, self.least_cost, self.samples = -INFINITY, INFINITY, 0
+
+    cdef double extra_bytes(self, double time, unsigned long leader, int seats) noexcept nogil:
+        """A team saves all but one seat's share of the serial time, which must cover its cost.
+
+        A measurement expires, since one that is too high turns down the calls that would mend it.
+        """
+        if leader != self.leader or seats != self.seats:
+            return 0
+        if seats <= 2 or time - self.measured_at > REMEASURE_AFTER:
+            return 0
+        cdef double serial = min(self.cost, HIGHEST_COST) * seats / (seats - 1)
+        return max(serial - 2 * PAIR_COST, 0) * UNCACHED_BYTES_PER_SECOND
+
+    cdef void record(
+        self, double time, unsigned long leader, int seats, double elapsed, double share
+    ) noexcept nogil:
+        """Note a call on a warm team, of which the first seat spent `share` seconds working."""
+        if share > SHORT_SHARE:
+            return
+        if leader != self.leader or seats != self.seats:
+            self.forget()
+            self.leader, self.seats = leader, seats
+        self.least_cost = min(self.least_cost, elapsed - share)
+        self.samples += 1
+        if self.samples == COST_SAMPLES:
+            self.cost, self.measured_at = self.least_cost, time
+            self.least_cost, self.samples = INFINITY, 0
+
+    def simulate(
+        self, double time, int seats, double extra_bytes, double cost, double share,
+        unsigned long leader=0,
+    ):
+        """Play one call, on a team that takes `cost` seconds to start; tell whether it got it."""
+        if extra_bytes < self.extra_bytes(time, leader, seats):
+            return False
+        self.record(time, leader, seats, cost + share, share)
         return True

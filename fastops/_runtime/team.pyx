@@ -20,7 +20,7 @@ from cython.parallel cimport prange
 from libc.stdint cimport uint64_t
 
 from fastops._runtime cimport system
-from fastops._runtime.governor cimport Governor
+from fastops._runtime.governor cimport Governor, Threshold
 from fastops._runtime.memory cimport borrow, give_back
 from fastops._runtime.sizes cimport LINE, ceil_div, round_up
 from fastops._runtime.system cimport (
@@ -62,7 +62,8 @@ ctypedef struct Deputy:
     Signal finished
     Team* team  # NULL tells it to end
 
-# About five microseconds of work. Starting and joining a warm team takes one to three.
+# About five microseconds of work. Starting and joining a warm pair of threads takes one to three.
+# A larger team may need more; see `Threshold`.
 cdef idx parallel_bytes = 1 << 20
 cdef double BYTES_PER_SECOND = 200e9  # about the most that one core reads and writes
 cdef double SAMPLE_SECONDS = 0.0002  # between counts of preemptions, which take a system call
@@ -74,6 +75,7 @@ cdef object thread_cap = None
 cdef size_t worker_stack = 0
 cdef bint governed = True
 cdef Governor governor = Governor()
+cdef Threshold threshold = Threshold()
 cdef idx only_part = -1
 # With OMP_PROC_BIND the deputy is bound to the caller's core, so it takes the caller's seat too.
 cdef int deputy_seat = 0 if system.threads_are_bound() else 1
@@ -202,12 +204,15 @@ cdef void _delegate(Team* team) noexcept nogil:
 cdef bint _try_team(Team* team, const Demand* demand) noexcept nogil:
     """Run the call in parallel, unless that would be unwise."""
     global teams_run, last_parts, last_sample
-    cdef double start = now(), least = demand.traffic / BYTES_PER_SECOND, serial
+    cdef double start = now(), least = demand.traffic / BYTES_PER_SECOND, serial, end
     cdef bint delegated = this_thread() != main_leader
     if not try_lock(&team_lock):
         governor.collide(start)
         return False
-    if governed and not governor.admit(start, delegated, least):
+    if governed and not (
+        demand.traffic - parallel_bytes >= threshold.extra_bytes(start, delegated, team.seats)
+        and governor.admit(start, delegated, least)
+    ):
         unlock(&team_lock)
         return False
     team.parts = team.seats
@@ -224,7 +229,10 @@ cdef bint _try_team(Team* team, const Demand* demand) noexcept nogil:
     serial = max(team.first_seconds * team.parts / max(team.first_parts, 1), least)
     if start - last_sample > STALE_SECONDS:
         team.preempted = 0
-    governor.record(start, now(), serial, ceil_div(team.preempted, team.seats - 1))
+    end = now()
+    if not governor.cold:
+        threshold.record(start, delegated, team.seats, end - start, team.first_seconds)
+    governor.record(start, end, serial, ceil_div(team.preempted, team.seats - 1))
     last_sample = start if team.sampling else last_sample
     teams_run, last_parts = teams_run + 1, team.parts
     unlock(&team_lock)
@@ -295,6 +303,7 @@ cdef void _in_child() noexcept nogil:
     deputy.started = deputy.serving = False
     deputy.posted = deputy.finished = NULL
     governor.forget()
+    threshold.forget()
     unlock(&team_lock)
 
 
@@ -302,7 +311,7 @@ system.on_fork(NULL, _after_fork, _in_child)
 
 
 def set_policy(idx min_bytes, bint govern):
-    """Set from what size calls run in parallel, and whether contention stops them."""
+    """Set from what size calls run in parallel, and whether their measured cost stops them."""
     global parallel_bytes, governed
     previous = parallel_bytes, governed
     parallel_bytes, governed = min_bytes, govern
