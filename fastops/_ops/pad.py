@@ -6,6 +6,8 @@ import functools
 import operator
 from typing import TYPE_CHECKING, Any, overload
 
+import numpy as np
+
 from fastops._engine.boxes import BoxReader
 from fastops._engine.inlayout import InLayout
 from fastops._engine.piece import Piece
@@ -15,6 +17,7 @@ from fastops._plan.borders import CONSTANT, Border, Fill, reading
 from fastops._plan.conversion import Conversion, accumulation
 from fastops._plan.copies import as_plain, plain, rearrange
 from fastops._plan.folds import FoldAxis, fold_piece, require_c_order
+from fastops._plan.halos import lies_in_place, slabs
 from fastops._plan.operators import FILL_OPTION, Operator, planned
 from fastops._plan.operators import SOURCE as SOURCE_ROLE
 from fastops._plan.pieces import clear_lanes, clearing
@@ -33,7 +36,7 @@ if TYPE_CHECKING:
 
 def _pad_pieces(
     widths: Widths, shape: Shape, padded: Shape, strides: dict[int, Shape], fill: Fill,
-    convert: Conversion,
+    convert: Conversion, border_only: bool = False,
 ) -> list[Piece]:  # fmt: skip
     """All but `fill` and `convert` are of the arrays' axes as they lie in memory."""
     source, borders, first = list(strides[SOURCE]), [], 0
@@ -45,7 +48,11 @@ def _pad_pieces(
         source[axis] = 0
     strides[SOURCE] = tuple(source)
     loops = Loops(padded, strides | widths.tracks, {SOURCE: first, **widths.origins})
-    return reading(BoxReader, borders, widths.mode, loops, fill, convert)
+    return [
+        piece
+        for nest in (slabs(loops, shape, widths) if border_only else [loops])
+        for piece in reading(BoxReader, borders, widths.mode, nest, fill, convert)
+    ]
 
 
 def _physical_strides(arrangement: Arrangement, shape: Shape, strides: Shape) -> Shape:
@@ -76,16 +83,20 @@ def _plan_pad(
     convert = Conversion(data.dtype, padded, out, dtype, scale, shift)
     fill = take_fill(convert.dtype)
     layout = arrangement and x._layout
+    in_place = (
+        type(out) is np.ndarray and convert.converter is None
+        and (out.shape, out.dtype) == (padded, data.dtype) and lies_in_place(data, out, widths)
+    )  # fmt: skip
     result = Result(
-        out, padded, convert.dtype, (data, scale, shift), layout=layout, blocked_class=BlockedArray,
-        fortran=arrangement is None and data.flags.fnc,
+        out, padded, convert.dtype, () if in_place else (data, scale, shift), layout=layout,
+        blocked_class=BlockedArray, fortran=arrangement is None and data.flags.fnc,
     )  # fmt: skip
     if result.is_empty:
         return result.plan()
     strides = {TARGET: result.strides, SOURCE: data.strides}
     others = fill.tracks() | convert.factors.strides
     if arrangement is None:
-        pieces = _pad_pieces(widths, shape, padded, strides | others, fill, convert)
+        pieces = _pad_pieces(widths, shape, padded, strides | others, fill, convert, in_place)
         return result.plan(pieces, **convert.operands(fill.constant, fill.cast))
 
     order, blocks = arrangement
@@ -166,6 +177,7 @@ def pad(
         Convert in the same pass, as `to_plain` would convert the result. Fills are stored
         as given.
     out : ndarray or BlockedArray, optional
+        If `x` is the inside of a plain `out`, and is not converted, only the border is written.
 
     Returns
     -------
