@@ -12,7 +12,7 @@ from fastops._engine.loops cimport MAX_ARRAYS, Walk, start_walk, step_walk
 from fastops._engine.strided cimport fetch, tabulate
 from fastops._runtime.sizes cimport LINE
 from fastops._simd.table cimport MAX_LOOPS, NEAREST, WRAP, Sum, leaves
-from fastops._simd.vector cimport U64, size_of, sum_type
+from fastops._simd.vector cimport U8, U64, size_of, sum_type
 
 cdef enum:  # the views of one pass
     RESULT
@@ -61,6 +61,8 @@ cdef class Summer:
         self.leaf_reads = (
             first_type if alike and sum_type(first_type) == compute_type else compute_type
         )
+        if scales and alike and first_type == self.target.scalar_type == U8 and self.count <= GROUP:
+            self.leaf_reads = U8  # One pass takes bytes to bytes, with float32 only in registers.
         self.casts |= not alike or first_type != self.leaf_reads
         self.rounding = WRAP if compute_type <= U64 else NEAREST
         self.leaf_finishes = self.target.scalar_type == self.leaf_reads and not self.target.swapped

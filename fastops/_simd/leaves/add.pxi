@@ -331,4 +331,7 @@ cdef idx scatter(char* dst, const char* src, int scalar_type, const Lookup* job)
 
 
 cdef void sum_sources(char* dst, const Sum* terms) noexcept nogil:
-    _by_type(SUM_LEAF, dst, NULL, terms, NULL, terms.scalar_type)
+    if terms.scalar_type == U8 and terms.scales:
+        sum_scaled_bytes(dst, terms)
+    else:
+        _by_type(SUM_LEAF, dst, NULL, terms, NULL, terms.scalar_type)
