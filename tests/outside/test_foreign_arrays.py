@@ -83,6 +83,9 @@ READS = {
     "sliding_window_transpose": lambda x: fo.sliding_window_transpose(x, (9,), (6,)),
     "extract_patches": lambda x: fo.extract_patches(x, [[1, 1]], (2, 2)),
     "Stitcher": stitched,
+    "map_tiles": lambda x: fo.map_tiles(lambda tiles: tiles, x, (4, 4)),
+    "window_reduce": lambda x: fo.window_reduce(x, (2, 2), "mean"),
+    "argmax": lambda x: fo.argmax(x, 0),
 }
 
 
@@ -178,6 +181,7 @@ def test_what_dlpack_cannot_bring_is_a_type_error():
         lambda out: fo.add_n([out, X], out=out),
         lambda out: fo.gather(X, [0, 1, 2, 3], dtype=bfloat16, out=out),
         lambda out: fo.scatter_add(out, [0, 1, 2, 3], X),
+        lambda out: fo.map_tiles(tensor, X, (4, 4), out=out),
     ],
 )
 def test_a_bfloat16_tensor_is_written_and_torch_notices(write):
