@@ -14,7 +14,7 @@ cimport cython
 from libc.string cimport memcmp, memcpy, memset
 
 from fastops._engine.blocks cimport (
-    OFFSETS, POSITIONS, SCALE, SOURCE, Block, Call, Grid, View, array_view, clip_block,
+    OFFSETS, POSITIONS, SCALE, SOURCE, Block, Call, Grid, View, array_view,
     cut, loop_along, product, stride_in, strides_of, widen,
 )
 from fastops._engine.convert cimport as_stored
@@ -25,6 +25,9 @@ from fastops._engine.listing cimport (
 )
 from fastops._engine.loops cimport Walk, start_walk, step_walk
 from fastops._engine.stages cimport MOST_EFFORT, Fitting, Reader
+from fastops._engine.stretches cimport (
+    FAN, FAN_BITS, STRETCH, Stretch, claim_bags, count_bags, count_slots, mark_stretches,
+)
 from fastops._engine.strided cimport tabulate
 from fastops._runtime.memory cimport borrow
 from fastops._runtime.sizes cimport LINE, ceil_div, idx, magnitude
@@ -34,10 +37,6 @@ from fastops._simd.table cimport MAX_LOOPS, Bags, l2_bytes, leaves, prefetch_byt
 from fastops._simd.vector cimport BF16, F16, F32, I8, U8, size_of
 
 cdef enum:
-    FAN_BITS = 4
-    FAN = 1 << FAN_BITS
-    STRETCH = RUN * FAN
-    COLUMN_GRAIN = 32  # items that go to one thread together
     OUTSIZED = 128  # a bag with this small a share of the rows is still too large for one thread
     IN_FLIGHT_BYTES = 8192  # of prefetched rows
 
@@ -74,48 +73,12 @@ ctypedef struct Preceding:
     Call* call
     idx stretches
 
-# `call.partials` has one of these for each STRETCH positions, and then their partial results.
-ctypedef struct Stretch:
-    idx begin  # of the full stretch of a bag that starts among those positions, or -1
-    idx kept  # of its rows
-    idx earlier  # how many full stretches start before those positions
-
-
-cdef inline idx _count_along(const Grid* grid, int track) noexcept nogil:
-    cdef int loop = loop_along(grid, track)
-    return grid.count[loop] if loop >= 0 else 1
-
-
-cdef inline idx _slots(const Call* call) noexcept nogil:
-    return call.index_count // STRETCH + 1
-
 
 cdef inline int _levels(idx rows) noexcept nogil:
     cdef int levels = 0
     while rows > RUN:
         rows, levels = ceil_div(rows, FAN), levels + 1
     return levels
-
-
-cdef idx _work_before(const Call* call, idx bag) noexcept nogil:
-    """Count one unit for each bag, and one for each row that is not reduced ahead."""
-    cdef idx rows = bag_end(call, bag - 1)
-    if call.partials:
-        rows -= (
-            min(rows, (STRETCH - FAN) * (<const Stretch*>call.partials)[rows // STRETCH].earlier)
-        )
-    return rows + bag
-
-
-cdef idx _bag_at(const Call* call, idx work, idx bags) noexcept nogil:
-    cdef idx low = 0, high = bags, middle
-    while low < high:
-        middle = (low + high) // 2
-        if _work_before(call, middle) < work:
-            low = middle + 1
-        else:
-            high = middle
-    return low
 
 
 cdef void _reduce_stretches(void* context, idx part, idx parts, char* scratch) noexcept nogil:
@@ -174,7 +137,7 @@ cdef class BagReader(Reader):
         self, Reducing* job, const Grid* grid, Call* call, char* scratch
     ) noexcept nogil:
         """Set up all of a job that is the same for every block; return the scratch it takes."""
-        cdef idx bags = _count_along(grid, OFFSETS), size = size_of(self.terms.scalar_type)
+        cdef idx bags = count_bags(grid), size = size_of(self.terms.scalar_type)
         cdef idx row_items = product(grid.count, grid.ndim) // bags
         cdef int loop
         job.call, job.terms, job.saved_bytes = call, self.terms, row_items * self._partial_item()
@@ -193,7 +156,7 @@ cdef class BagReader(Reader):
         return job.tree + _levels(call.longest_bag) * FAN * strip - scratch
 
     cdef void prepare(self, const Grid* grid, Call* call, Demand* demand) noexcept:
-        cdef idx bags = _count_along(grid, OFFSETS), item = size_of(self.terms.source.scalar_type)
+        cdef idx bags = count_bags(grid), item = size_of(self.terms.source.scalar_type)
         cdef idx row = product(grid.count, grid.ndim) // bags * item
         cdef idx table_bytes = call.axis_length * magnitude(call.axis_stride)
         cdef Reducing job
@@ -213,23 +176,12 @@ cdef class BagReader(Reader):
         if call.longest_bag < max(4 * STRETCH, call.index_count // OUTSIZED):
             return 0
         cdef Preceding preceding = Preceding(<void*>self, grid, call, 0)
-        cdef idx bags = _count_along(grid, OFFSETS), begin = 0, end, bag, slot
         cdef Reducing job
         cdef idx scratch = self._lay_out(&job, grid, call, NULL)
-        call.partials = borrow(_slots(call) * (sizeof(Stretch) + job.saved_bytes))
+        call.partials = borrow(count_slots(call) * (sizeof(Stretch) + job.saved_bytes))
         if not call.partials:
             raise MemoryError("no memory for the partial results of a long bag")
-        cdef Stretch* stretches = <Stretch*>call.partials
-        for slot in range(_slots(call)):
-            stretches[slot].begin = -1
-        for bag in range(bags):
-            end = bag_end(call, bag)
-            while end - begin >= STRETCH:
-                stretches[begin // STRETCH].begin, begin = begin, begin + STRETCH
-            begin = end
-        for slot in range(_slots(call)):
-            stretches[slot].earlier = preceding.stretches
-            preceding.stretches += stretches[slot].begin >= 0
+        preceding.stretches = mark_stretches(call, count_bags(grid))
         if preceding.stretches:
             launch(_reduce_stretches, &preceding, Demand(
                 preceding.stretches * STRETCH * max(2 * job.saved_bytes, 24), scratch,
@@ -238,26 +190,7 @@ cdef class BagReader(Reader):
         return 0
 
     cdef bint claim(self, Block* block) noexcept nogil:
-        """Share out the bags by their sizes, or if they are few and wide, the columns."""
-        cdef const Grid* grid = block.grid
-        cdef idx bags = _count_along(grid, OFFSETS), work
-        cdef int along_bags = loop_along(grid, OFFSETS), along_row = along_bags == 0
-        cdef Span span
-        if (
-            bags < 4 * block.parts and along_row < grid.ndim
-            and grid.count[along_row] >= COLUMN_GRAIN * block.parts
-        ):
-            span = share(ceil_div(grid.count[along_row], COLUMN_GRAIN), block.part, block.parts)
-            return clip_block(block, along_row, COLUMN_GRAIN * span.begin, COLUMN_GRAIN * span.end)
-        if bags == 1:
-            return block.part == 0
-        if block.claimed[0] < 0:
-            work = _work_before(block.call, bags)
-            span = share(work, block.part, block.parts)
-            block.claimed[0] = _bag_at(block.call, span.begin, bags)
-            block.claimed[1] = bags if span.end == work else _bag_at(block.call, span.end, bags)
-            block.claimed[0] = bags if span.begin == work else block.claimed[0]
-        return clip_block(block, along_bags, block.claimed[0], block.claimed[1])
+        return claim_bags(block)
 
     cdef void _begin(self, Reducing* job, Block* block, View result, idx* saved) noexcept nogil:
         """Tabulate the loops over a block's rows, and note how far apart its bags are."""
@@ -323,7 +256,7 @@ cdef class BagReader(Reader):
                 break
 
     cdef inline char* _saved(self, const Reducing* job, Strip strip, idx begin) noexcept nogil:
-        cdef char* rows = job.call.partials + _slots(job.call) * sizeof(Stretch)
+        cdef char* rows = job.call.partials + count_slots(job.call) * sizeof(Stretch)
         return rows + begin // STRETCH * job.saved_bytes + strip.saved
 
     cdef inline Bags _leaf_job(self, Reducing* job, Strip strip, idx result_stride) noexcept nogil:
@@ -407,7 +340,7 @@ cdef class BagReader(Reader):
             ignore_nan=self.terms.skips_nan, scalar_type=self.terms.scalar_type,
             items=row // size_of(self.terms.scalar_type), table=children, rows=&rows[0],
             row_stride=row, ahead=0, weights=unit_weight(self.terms.scalar_type),
-            weight_stride=0, ends=&count, count=1, result_stride=0,
+            weight_stride=0, upcoming=children, ends=&count, count=1, result_stride=0,
         )
         leaves.reduce_bags(dst, &bags)
         return kept
@@ -461,7 +394,7 @@ cdef class BagReader(Reader):
         for loop in range(block.grid.ndim):
             block.start[loop], block.extent[loop] = 0, block.grid.count[loop]
         self._begin(&job, &block, View(NULL, &saved[0], size_of(self.terms.scalar_type)), saved)
-        for slot in range(_slots(block.call)):
+        for slot in range(count_slots(block.call)):
             begin = stretches[slot].begin
             if begin >= 0 and span.begin <= stretches[slot].earlier < span.end:
                 self._each_strip(&job, 0, begin, begin + STRETCH, SAVE_STRETCH)

@@ -251,7 +251,7 @@ cdef class FoldReader(Folding):
                 job.axes[k].sum_stride = (
                     axis.scratch_stride if self.phases > 1 else stride_in(result, axis.loop)
                 )
-                dense_strides[axis.loop] = axis.scratch_stride
+                dense_strides[axis.loop] = axis.interleaved_stride
         if self.stage is not None:
             self._fill_stage(&job)
         if self.copies:

@@ -26,6 +26,7 @@ ctypedef struct Axis:
     idx extent  # of the largest block
     idx staged  # positions in the stage
     idx scratch_stride  # of sums that are kept in phases, and of the same once interleaved
+    idx interleaved_stride  # of the same, once their phases are back in order
     bint by_position
     bint sparse  # most padded coordinates are in no window
 

@@ -123,28 +123,27 @@ cdef class Folding(Reader):
         return True
 
     cdef int _plan_phases(self) except -1:
-        cdef idx size = self.sum_item, groups
+        """Give each phase a plane of its own, so that interleaving them has long rows."""
+        cdef idx size = self.sum_item, interleaved = self.sum_item, steps
         cdef Loop loops[MAX_LOOPS]
         cdef Axis* axis
         cdef int k
         self.phases = 1
         for k in range(self.ndim):
             axis = self.axes + k
-            axis.scratch_stride = size
-            loops[k] = Loop(axis.extent, size, size)
+            axis.scratch_stride, axis.interleaved_stride, steps = size, interleaved, axis.extent
             if (
                 k == self.inner and size < LONG_ROW and not axis.by_position
                 and 1 < axis.stride <= axis.extent // 4
             ):
-                self.phases, groups = axis.stride, ceil_div(axis.extent, axis.stride)
-                self.phase_bytes = groups * size
-                loops[k] = Loop(groups, size, self.phases * size)
-                loops[self.ndim] = Loop(self.phases, self.phase_bytes, size)
-                size *= groups * self.phases
-            else:
-                size *= axis.extent
+                self.phases, steps = axis.stride, ceil_div(axis.extent, axis.stride)
+                loops[self.ndim] = Loop(self.phases, 0, interleaved)
+                interleaved *= self.phases
+            loops[k] = Loop(steps, size, interleaved)
+            size, interleaved = size * steps, interleaved * steps
         if self.phases > 1:
-            self.sum_bytes = round_up(size, LINE)
+            self.phase_bytes = loops[self.ndim].src = round_up(size, LINE) | LINE
+            self.sum_bytes = self.phases * self.phase_bytes
             self.interleave = plan_mover(loops, self.ndim + 1, self.sum_item, self.traffic, False)
         return 0
 

@@ -136,8 +136,12 @@ cdef Bags listed_bags(const Terms* terms, Listing* listing, Call* call, Strip st
         reduction=0, ignore_nan=terms.skips_nan, scalar_type=terms.leaf_type, items=strip.items,
         table=strip.table, rows=listing.rows, row_stride=call.axis_stride, ahead=call.rows_ahead,
         weights=unit_weight(terms.scalar_type), weight_stride=terms.weight_stride,
-        ends=listing.ends, count=listing.count, result_stride=0,
+        upcoming=<const char*>listing.rows, ends=listing.ends, count=listing.count, result_stride=0,
     )
+    if terms.indices:
+        bags.upcoming = call.data[INDICES] + (listing.first + rows) * size_of(
+            (<Indices>terms.indices).scalar_type
+        )
     if terms.weight_stride:
         bags.weights = strip.weights + listing.first * terms.weight_stride
         if listing.has_gaps:

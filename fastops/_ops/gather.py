@@ -145,9 +145,10 @@ def gather(
     elif (
         type(axis) is int and axis and type(x) is np.ndarray and x.nbytes >= WORTH_A_LOOK
         and type(batch_dims) is int and not batch_dims and elementwise is False
-        and (result := gather_by_pattern(out, x, indices, axis, mode, dtype, scale, shift)) is not None
     ):  # fmt: skip
-        return result
+        result = gather_by_pattern(out, x, indices, axis, mode, dtype, scale, shift)
+        if result is not None:
+            return result
     return _gather(out, x, indices, axis, batch_dims, mode, elementwise, dtype, scale, shift)
 
 

@@ -20,7 +20,7 @@ from fastops._plan.indices import (
     intake_of,
     require_contiguous,
 )
-from fastops._plan.operators import planned
+from fastops._plan.operators import SOURCE, planned
 from fastops._plan.reductions import POSITION, Reduction
 from fastops._plan.results import Result
 from fastops._plan.tallying import pays_to_tally, tally_piece
@@ -77,7 +77,7 @@ def _through_bags(shape: Shape, axis: int, rule: Reduction, tallies: bool, *argu
     return result, copy(np.moveaxis(returned[1], 0, axis)) if axis else returned[1]
 
 
-@planned(groups=INDICES._replace(free=False))
+@planned(x=SOURCE.freed(), groups=INDICES)
 def _group_reduce(
     out: Any, x: Any, groups: Array, count: Any, axis: Any, reduce: Any, dtype: Any, empty: Any,
     ignore_nan: Any, return_indices: Any, may_be_sorted: bool,
@@ -93,13 +93,19 @@ def _group_reduce(
     shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
     result = Result(out, shape, rule.dtype, (x, groups))
     tallies = pays_to_tally(x, axis, len(groups), count, rule)
-    if not tallies or (may_be_sorted and len(groups) >= max(_WORTH_A_LOOK, _LONG_RUN * count)):
+    if not tallies or (may_be_sorted and len(groups) >= _LONG_RUN * count):
         return functools.partial(_through_bags, shape, axis, rule, tallies)
 
     intake = intake_of(groups, GROUPS_MODE, tracks.SOURCE, axis)
+    length = (tracks.unlooped(1),)
+    is_free = x.ndim == 1 and not may_be_sorted and out is None
     return result.plan(
         [tally_piece(x, axis, shape, result.strides, intake, rule)],
         indices=intake,
+        axes={tracks.TARGET: (0,), tracks.SOURCE: length, tracks.INDICES: length}
+        if is_free
+        else None,
+        fixed={0: count},
         refuse=lambda out, x, groups, *others: _refuse(groups, count),
     )
 
@@ -141,11 +147,11 @@ def group_reduce(
     >>> fo.group_reduce([1.0, 2.0, 4.0, 8.0], [1, 0, 1, -1], "mean")
     array([2. , 2.5])
     """
-    if count is None:
-        groups = as_indices(groups, "groups")
-        count = _count_of(groups, None)
+    groups = as_indices(groups, "groups")
+    count = _count_of(groups, None) if count is None else count
+    is_long = groups.size >= _WORTH_A_LOOK
     return _group_reduce(
-        out, x, groups, count, axis, reduce, dtype, empty, ignore_nan, return_indices, True
+        out, x, groups, count, axis, reduce, dtype, empty, ignore_nan, return_indices, is_long
     )
 
 

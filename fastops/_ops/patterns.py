@@ -48,7 +48,7 @@ def _as_slice(rows: Array, length: int) -> tuple[slice, int] | None:
         return None
     if not (0 <= first < length and 0 <= last < length):
         return None
-    if (rows.reshape(distinct, times).T != np.arange(first, last + step, step)).any():
+    if (np.arange(first, last + step, step)[:, None] != rows.reshape(distinct, times)).any():
         return None
     return slice(first, last + step if last + step >= 0 else None, step), times
 

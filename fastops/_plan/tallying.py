@@ -56,10 +56,12 @@ def tally_piece(
     if is_plain_sum and cell.scalar_type == dtypes.F32 and x.size == x.shape[axis]:
         cell = cell.as_float(dtypes.F64)  # which needs no counts
     target = dtypes.convertible(np.dtype("u1"), "") if rule.dtype.kind == "b" else rule.result
+    empty = empty_as(rule, cell.native)
+    assert empty is not None
     pipeline = Pipeline(
         target.size,
         cell.size,
-        reader=TallyReader(intake, rule, cell.scalar_type, empty_as(rule, cell.native), weighted),
+        reader=TallyReader(intake, rule, cell.scalar_type, empty, weighted),
         converter=None if target == cell else plain_converter(cell, target),
         extra_items=[1],
     )

@@ -94,6 +94,7 @@ ctypedef struct Bags:
     idx ahead  # prefetch this many rows on, which are listed too; 0 for none
     const char* weights  # for float sums: one for each listed row, in the sum's type
     idx weight_stride
+    const char* upcoming  # the caller's next indices, to prefetch: one of eight bytes for each row
     const idx* ends
     idx count
     idx result_stride

@@ -228,6 +228,8 @@ cdef inline idx _scatter(
                 )
             i += 8
         while i < job.count:
+            if job.sweep:
+                prefetch(rows + job.outer.dst + i * job.sweep)
             if job.ahead and i + job.ahead < job.available:
                 row = read_index(job.indices + (i + job.ahead) * index_size, index_size)
                 _prefetch_item(

@@ -149,6 +149,8 @@ cdef inline idx _move_indexed(
                 to, rows = to + job.list_stride, rows + job.table_step
             i += 8
         while i < job.count:
+            if job.sweep:
+                prefetch(rows + job.outer.src + i * job.sweep)
             if job.ahead and i + job.ahead < job.available:
                 row = read_index(job.indices + (i + job.ahead) * index_size, index_size)
                 _prefetch_item(

@@ -29,6 +29,13 @@ cdef inline vec _term(const char* row, idx at, int size, int scalar_type, int wi
     return subtract(widen(add(items, splat(<char*>&sign, 1), U8), U8), splat(<char*>&bias, 4), F32)
 
 
+cdef inline void _prefetch_indices(const char* upcoming, idx begin, idx end) noexcept nogil:
+    """Three lines cover most bags, with no loop to mispredict."""
+    prefetch(upcoming + 8 * begin)
+    prefetch(upcoming + 4 * (begin + end))
+    prefetch(upcoming + 8 * end - LINE)
+
+
 cdef inline void _reduce_tile(
     char* dst, Bags job, idx first, idx last, int size, int pieces, int scalar_type,
     int reduction, bint ignore_nan,
@@ -47,6 +54,7 @@ cdef inline void _reduce_tile(
     dst += first
     for bag in range(job.count):
         end = job.ends[bag]
+        _prefetch_indices(job.upcoming, i, end)
         for k in range(pieces):
             totals[k] = _zero(U8, False)
             if reduction != SUM and i < end:
@@ -105,6 +113,8 @@ cdef inline void _reduce_scalars(
     cdef int k
     for bag in range(job.count):
         end, total = job.ends[bag], 0
+        if listed:
+            _prefetch_indices(job.upcoming, i, end)
         if reduction != SUM and i < end:
             total = _scalar(table, job, i, reduction, listed, False)
         if not listed and end - i >= 2 * SCALAR_LANES:
