@@ -43,23 +43,20 @@ _UPDATE_BYTES = 1 << 20  # of sums that are added to `out` at a time
 
 
 def _add_to_used_rows(
-    out: Array, grad: Array, rows: Array, bags: Array, weights: Array | None, wide: DType
+    out: Array, grad: Array, bags: Array, starts: Array, weights: Any, rows: Array | None
 ) -> None:
-    if len(out) > len(rows):  # Sorting would cost more for the table's rows than for the indices.
-        keys, names = last_duplicates(rows, 1), rows
-    else:
-        keys, names = rows, np.arange(len(out))
-    order, offsets = group_indices(keys, len(names))
-    used = (offsets[1:] != offsets[:-1]).nonzero()[0]
-    names, offsets, bags = names[used], np.append(offsets[used], len(order)), gather(bags, order)
-    weights = None if weights is None else gather(weights, order)
-    step = max(_UPDATE_BYTES // max(math.prod(out.shape[1:]) * wide.itemsize, 1), 16)
+    """Add the sum of each run of the bags to its own row of `out`, or the one that `rows` has."""
+    grad = copy(grad) if overlaps(out, grad) else grad
+    wide = Reduction("sum", grad.dtype, out, weighted=weights is not None).accumulator.native
+    used = (starts[1:] != starts[:-1]).nonzero()[0]
+    step = max(_UPDATE_BYTES // (math.prod(out.shape[1:]) * wide.itemsize + 32), 16)
     for first in range(0, max(len(used), 1), step):
-        ends = offsets[first : first + step + 1]
+        runs = used[first : first + step]
+        ends = np.append(starts[runs], starts[runs[-1] + 1] if len(runs) else 0)
         own = slice(ends[0], ends[-1])
         factors = None if weights is None else weights[own]
         sums = gather_reduce(grad, bags[own], ends - ends[0], weights=factors, dtype=wide)
-        scatter_add(out, names[first : first + step], sums)
+        scatter_add(out, runs if rows is None else rows[runs], sums)
 
 
 def _through_sorting(table: Shape, mode: int, dtype: DType, *arguments: Any) -> Any:
@@ -68,19 +65,19 @@ def _through_sorting(table: Shape, mode: int, dtype: DType, *arguments: Any) -> 
     if 0 in table[1:]:
         rows_of(indices, mode if table[0] or mode == RAISE else DROP, 0, table[0])
         return np.empty(table, dtype) if out is None else out
-    bags = bags_of_positions(offsets, indices.size)
-    if add:
-        rows = rows_of(indices, mode, 0, table[0]).ravel()
-        grad = copy(grad) if overlaps(out, grad) else grad
-        weights = copy(weights) if weights is not None and overlaps(out, weights) else weights
-        wide = Reduction("sum", grad.dtype, out, weighted=weights is not None).accumulator
-        return _add_to_used_rows(out, grad, rows, bags, weights, wide.native)
-    by_row = None
-    if table[0] or not indices.size or mode == DROP:
+    rows = by_row = None
+    if add and table[0] > indices.size:  # Then sort by something shorter than the table.
+        rows = rows_of(indices, mode, 0, table[0])
+        by_row = group_indices(last_duplicates(rows, 1), len(rows))
+    elif table[0] or not indices.size or mode == DROP:
         by_row = sort_by_row(indices, intake_of(indices, mode), table[0])
     order, starts = by_row or refuse(indices, 0, table[0])
+    bags = gather(bags_of_positions(offsets, indices.size), order)
     weights = None if weights is None else gather(weights, order)
-    return gather_reduce(grad, gather(bags, order), starts, weights=weights, dtype=dtype, out=out)
+    del order, by_row
+    if add:
+        return _add_to_used_rows(out, grad, bags, starts, weights, rows)
+    return gather_reduce(grad, bags, starts, weights=weights, dtype=dtype, out=out)
 
 
 def _as_sum(table: Shape, rule: Reduction, *arguments: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastops._ops.argmax import argmax
 from fastops._ops.stored import is_stored
 from fastops._plan import dtypes
 from fastops._plan.arrays import as_target
@@ -37,12 +38,13 @@ def finished(means: Array, dtype: DType, classes: int | None, out: Array) -> Arr
     if classes is None:
         return copy(means, dtype, out)
     longest = int(np.argmax(out.shape))
+    labels = label_dtype(means.shape[classes])
     axis = longest + (longest >= classes)
     step = max(1, _SLAB_BYTES * means.shape[axis] // max(means.nbytes, 1))
     for begin in range(0, means.shape[axis], step):
         slab = means[along(axis, begin, begin + step)]
         slab = slab if slab.dtype == dtype else copy(slab, dtype)
-        out[along(longest, begin, begin + step)] = np.argmax(slab, classes)
+        out[along(longest, begin, begin + step)] = argmax(slab, classes, dtype=labels)
     return out
 
 

@@ -16,7 +16,7 @@ NOT_APPLICABLE = {
 
 _tests = {name: test for name, test in vars(suite.TestConcatenate).items() if name[0] != "_"}
 TestConcatenate = type(
-    "TestConcatenate", (), {k: _tests[k] for k in _tests.keys() - NOT_APPLICABLE}
+    "TestConcatenate", (), {k: _tests[k] for k in sorted(_tests.keys() - NOT_APPLICABLE)}
 )
 test_stack = suite.test_stack
 
