@@ -176,7 +176,7 @@ def _chart(results: dict, path: Path) -> None:
 
     families = {name: _tuned(rows) for name, rows in _families(results).items()}
     families = {name: rows for name, rows in families.items() if rows and name in TARGETS}
-    figure, axes = plt.subplots(figsize=(8, 4.4), layout="constrained")
+    figure, axes = plt.subplots(figsize=(8, 5.4), layout="constrained")
     for row, cases in enumerate(families.values()):
         mean = statistics.geometric_mean(map(score, cases))
         axes.barh(row, mean - 1, 0.62, left=1, color="#a9c8ea")
@@ -191,9 +191,7 @@ def _chart(results: dict, path: Path) -> None:
     axes.set_yticks(range(len(families)), list(families))
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
-    axes.set_title(
-        "Speed over the fastest of NumPy, torch, ONNX Runtime, oneDNN, OpenCV and XLA", size=11
-    )
+    axes.set_title("Speed over the fastest other library, case by case", size=11)
     axes.set_xlabel(f"dots: cases; bars: geometric mean ({results['cpu']}, {label(results)})")
     figure.savefig(path, dpi=110)
 

@@ -1,4 +1,4 @@
-"""Every operator on more than 2**32 elements: pytest -m huge."""
+"""The operators on more than 2**32 elements: pytest -m huge."""
 
 import numpy as np
 import pytest
@@ -74,3 +74,19 @@ def test_tiles(x):
     origins[-1] = 0
     stitcher.add(x[:, None], origins)
     assert_array_equal(stitcher.result()[0], x[-1])
+
+
+def test_reductions_by_index(x):
+    pairs = np.reshape(PROBED, (2, 2))
+    assert_array_equal(fo.gather_reduce(x, pairs, None, "max"), x[pairs].max(1))
+    groups = np.full(ROWS, -1)
+    groups[PROBED] = [0, 0, 1, 1]
+    assert_array_equal(fo.group_reduce(x, groups), x[pairs].sum(1))
+    assert_array_equal(fo.scatter(np.zeros(x.shape, "u1"), PROBED, x[:4])[PROBED], x[:4])
+
+
+def test_joins_and_pools(x):
+    assert_array_equal(fo.concatenate([x[:9], x[9:]])[PROBED], x[PROBED])
+    assert_array_equal(fo.argmax(x, 1)[PROBED], x[PROBED].argmax(1))
+    pooled = fo.window_reduce(x, (16,), "max", stride=16)
+    assert_array_equal(pooled[PROBED], x[PROBED, :-1].reshape(4, -1, 16).max(2))
