@@ -37,6 +37,12 @@ def _cast_first(values: Any, dtype: DType) -> Prepare:
     return Prepare(values=functools.partial(cast, dtype=dtype))
 
 
+def _is_real_float(dtype: DType) -> bool:
+    """NumPy's rule does not know, with every ml_dtypes, that bfloat16 is of float16's kind."""
+    number = dtypes.number(dtype)
+    return number is not None and number.scalar_type >= F16 and not number.is_complex
+
+
 def _check_kind(values: Any, target: DType, reduce: str) -> None:
     """NumPy's same_kind rule, except that a sum alone minds the sign of integers."""
     number = dtypes.number(target)
@@ -50,6 +56,7 @@ def _check_kind(values: Any, target: DType, reduce: str) -> None:
         values.dtype == target
         or not values.size
         or np.can_cast(values.dtype, target, "same_kind")
+        or (_is_real_float(values.dtype) and _is_real_float(target))
         or (reduce != "sum" and values.dtype.kind in "iu" and target.kind in "iu")
     ):
         raise TypeError(f"values has dtype {values.dtype}, which is not the same kind as {target}")

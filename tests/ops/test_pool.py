@@ -36,12 +36,10 @@ def test_the_gradient_of_a_mean(instruction_set, seed):
     shape, kernel, options, positions = pool_calls.geometry(draw)
     grad = awkward.operand(draw, positions, np.dtype(draw.choice(["f4", "c16", "u1"])), "small")
     args = grad, [shape[axis] for axis in options["axes"]], kernel, "mean"
-    np.testing.assert_allclose(
-        fo.window_reduce_grad(*args, **options),
-        reference.window_reduce_grad(*args, **options),
-        1e-4,
-        strict=True,
-    )
+    result = fo.window_reduce_grad(*args, **options)
+    expected = reference.window_reduce_grad(*args, **options)
+    assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(result, expected, 1e-4)
 
 
 @pytest.mark.parametrize("kernel", [3, 11, 101])
