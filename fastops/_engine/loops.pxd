@@ -26,7 +26,7 @@ cdef inline int merge_table(
     The order of visits stays the same. `merged` may be `table`. Returns the number of loops left.
     """
     cdef const idx* row
-    cdef idx* last = merged - row_step
+    cdef idx* last = merged
     cdef int loop, column, left = 0
     for loop in range(ndim):
         row = table + loop * row_step
@@ -41,7 +41,7 @@ cdef inline int merge_table(
         if column > arrays:
             last[0] *= row[0]
             continue
-        left, last = left + 1, last + row_step
+        left, last = left + 1, merged + left * row_step
         for column in range(arrays + 1):
             last[column * column_step] = row[column * column_step]
     return left
