@@ -40,16 +40,20 @@ if TYPE_CHECKING:
     from fastops._plan.typing import Array, DType, Ints, Shape
 
 _UPDATE_BYTES = 1 << 20  # of sums that are added to `out` at a time
+_HEADROOM = 12  # times as much covers all that one such step allocates
 
 
 def _add_to_used_rows(
     out: Array, grad: Array, bags: Array, starts: Array, weights: Any, rows: Array | None
 ) -> None:
     """Add the sum of each run of the bags to its own row of `out`, or the one that `rows` has."""
-    grad = copy(grad) if overlaps(out, grad) else grad
+    grad = grad if grad.flags.c_contiguous and not overlaps(out, grad) else copy(grad)
     wide = Reduction("sum", grad.dtype, out, weighted=weights is not None).accumulator.native
     used = (starts[1:] != starts[:-1]).nonzero()[0]
-    step = max(_UPDATE_BYTES // (math.prod(out.shape[1:]) * wide.itemsize + 32), 16)
+    row_bytes = math.prod(out.shape[1:]) * wide.itemsize + 32  # with its indices
+    step = max(_UPDATE_BYTES // row_bytes, 1)
+    if len(used) > step:  # If memory is short for a step, fail now and not between two of them.
+        np.empty(_HEADROOM * step * row_bytes, np.uint8)
     for first in range(0, max(len(used), 1), step):
         runs = used[first : first + step]
         ends = np.append(starts[runs], starts[runs[-1] + 1] if len(runs) else 0)
