@@ -99,7 +99,8 @@ def _as_sum(table: Shape, rule: Reduction, *arguments: Any) -> Any:
             sizes = gather_reduce(rows_of(indices, DROP, 0, table[0]).ravel() >= 0, None, offsets)
         else:
             sizes = np.diff(offsets)
-        shares = 1 / np.maximum(sizes, 1).reshape(-1, *[1] * (grad.ndim - 1))
+        # NumPy 1.26 can crash if it has no memory for the buffer of a cast within a ufunc.
+        shares = 1 / np.maximum(sizes.astype(float), 1.0).reshape(-1, *[1] * (grad.ndim - 1))
         grad = to_plain(grad, dtype=rule.accumulator.native, scale=shares)
     try:
         return _gather_reduce_grad(
