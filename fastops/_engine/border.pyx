@@ -8,7 +8,7 @@ colour of an image.
 """
 
 cimport cython
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcmp, memcpy, memset
 
 from fastops._engine.loops cimport merge_loops
 from fastops._engine.mover cimport move_loops
@@ -146,7 +146,10 @@ cdef void _shuffle_cells(Reading* job, char* dst, const char* src) noexcept nogi
     cdef const Box* box = job.box
     cdef char fill[LINE]
     cdef idx filled = box.item
-    memcpy(fill, box.fill, filled)
+    if box.mode == CONSTANT:
+        memcpy(fill, box.fill, filled)
+    else:  # No fill is stored, and that operand may be narrower than an item.
+        memset(fill, 0, filled)
     while filled < LINE:
         memcpy(fill + filled, fill, filled)
         filled *= 2

@@ -122,5 +122,6 @@ def test_large_narrowing_conversions_may_follow_the_source(instruction_set, thre
     pixels, plan = plans.run_and_describe(
         fo.transpose, planes[::-1], (1, 2, 0), scale=scale, dtype="u1"
     )
-    assert "follows the source" in plan, plan
+    # It pays only with shuffles, which a baseline may lack.
+    assert "follows the source" in plan or instruction_set == "baseline", plan
     np.testing.assert_array_equal(pixels, np.rint(planes[::-1].transpose(1, 2, 0) * scale))
