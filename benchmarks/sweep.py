@@ -576,7 +576,9 @@ def measure(build, draw: Draw) -> float:
     """Return the fastest NumPy idiom's time over ours."""
     ours, *idioms = calls(build, draw)
     result = np.array(ours())
-    if result.dtype != "f2":  # NumPy rounds after every addition.
+    if build is stitch:  # A running mean rounds at other steps than a sum that is divided.
+        assert np.allclose(result, idioms[0](), 1e-5, equal_nan=True), draw.notes
+    elif result.dtype != "f2":  # NumPy rounds after every addition.
         assert np.array_equal(result, idioms[0]()), draw.notes
     del result
     times = timing.race(dict(enumerate([ours, *idioms])), rounds=2, burst=BURST, rest=0)
