@@ -563,7 +563,7 @@ OPERATORS = [
 def calls(build, draw: Draw) -> list:
     """Return our call and NumPy's idioms. Of those that can, some write into a strided array."""
     ours, *idioms = build(draw)
-    if isinstance(ours, partial) and draw.random() < 0.15:
+    if isinstance(ours, partial) and draw.random() < 0.15 and np.ndim(ours()):
         draw.note("into")
         result = np.asarray(ours())
         out = draw.array(result.shape, result.dtype.str[1:], ["reversed", "stepped", "Fortran"])
