@@ -53,10 +53,10 @@ def _benchmark_call(build, seed, family, name, into):
 
 
 def _sweep_call(build, seed, number):
-    import sweep
+    import random_calls
 
-    draw = sweep.Draw(seed, number, fractions=True)
-    return sweep.calls(build, draw)[0], draw.notes
+    draw = random_calls.Draw(seed, number, fractions=True)
+    return random_calls.calls(build, draw)[0], draw.notes
 
 
 def _load(folder: Path, options: argparse.Namespace) -> list[tuple[str, str]]:
@@ -64,7 +64,7 @@ def _load(folder: Path, options: argparse.Namespace) -> list[tuple[str, str]]:
     os.environ["BENCHMARK_WITHOUT_PEERS"] = "1"
     sys.path.insert(0, str(folder))
     import cases
-    import sweep
+    import random_calls
 
     import fastops as fo
 
@@ -74,7 +74,7 @@ def _load(folder: Path, options: argparse.Namespace) -> list[tuple[str, str]]:
             _builders[family, name] = functools.partial(
                 _benchmark_call, build, options.seed, family, name, options.out
             )
-    for number, build in zip(range(options.cases), itertools.cycle(sweep.OPERATORS)):
+    for number, build in zip(range(options.cases), itertools.cycle(random_calls.OPERATORS)):
         _builders[SWEEP, f"{build.__name__} {number}"] = functools.partial(
             _sweep_call, build, options.seed, number
         )
