@@ -5,12 +5,10 @@ import itertools
 import math
 import statistics
 
-import numpy as np
 import timing
 from drawing import add_seed_option
-from random_calls import OPERATORS, calls
+from random_calls import OPERATORS, calls, check
 from random_calls.draw import SIZES, Draw
-from random_calls.tiles import stitch
 
 import fastops as fo
 
@@ -20,12 +18,7 @@ BURST = 0.002  # seconds of calls in a round
 def measure(build, draw: Draw) -> float:
     """Return the fastest NumPy idiom's time over ours."""
     ours, *idioms = calls(build, draw)
-    result = np.array(ours())
-    if build is stitch:  # A running mean rounds at other steps than a sum that is divided.
-        assert np.allclose(result, idioms[0](), 1e-5, equal_nan=True), draw.notes
-    elif result.dtype != "f2":  # NumPy rounds after every addition.
-        assert np.array_equal(result, idioms[0]()), draw.notes
-    del result
+    check(build, draw, ours, *idioms)
     times = timing.race(dict(enumerate([ours, *idioms])), rounds=2, burst=BURST, rest=0)
     return min(list(times.values())[1:]) / times[0]
 

@@ -38,7 +38,16 @@ OPERATORS = [
     indexed.gather_reduce_grad,
     indexed.group_reduce,
     indexed.group_indices,
+    indexed.batch_gather,
+    indexed.batch_gather_grad,
+    pads.pad_spatial,
+    windows.window_reduce_grad,
+    windows.argmin,
+    tiles.map_tiles,
+    tiles.tile_origins,
 ]
+# Their means round at other steps than NumPy's.
+INEXACT = [tiles.stitch, tiles.map_tiles, windows.window_reduce_grad]
 
 
 def calls(build, draw: Draw) -> list:
@@ -51,3 +60,15 @@ def calls(build, draw: Draw) -> list:
         ours = partial(ours, out=out)
         idioms = [lambda idiom=idiom: np.copyto(out, idiom()) or out for idiom in idioms]
     return [ours, *idioms]
+
+
+def check(build, draw: Draw, ours, *idioms) -> None:
+    """Make sure that every idiom gives our result."""
+    result = np.array(ours())
+    if result.dtype == "f2":  # NumPy rounds after every addition.
+        return
+    for idiom in idioms:
+        if build in INEXACT:
+            assert np.allclose(result, idiom(), 1e-5, equal_nan=True), draw.notes
+        else:
+            assert np.array_equal(result, idiom()), draw.notes

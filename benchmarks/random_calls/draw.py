@@ -8,6 +8,7 @@ from drawing import repeated
 MOVED = ["u1", "i2", "f4", "f4", "f8", "c16", "S3", "S12"]
 ADDED = ["i1", "i4", "f2", "f4", "f4", "f8", "c16"]
 ORDERED = ["i1", "i4", "f2", "f4", "f4", "f8"]
+UFUNCS = {"sum": np.add, "mean": np.add, "max": np.maximum, "min": np.minimum}
 MODES = ["constant", "edge", "reflect", "symmetric", "wrap"]
 VIEWS = ["C", "C", "C", "Fortran", "reversed", "stepped", "broadcast"]
 SIZES = (3e4, 1e8)  # bytes of the least and the largest arrays

@@ -6,14 +6,12 @@ from functools import partial
 import numpy as np
 
 import fastops as fo
-from random_calls.draw import ADDED, MOVED, ORDERED, VIEWS
-
-UFUNCS = {"sum": np.add, "mean": np.add, "max": np.maximum, "min": np.minimum}
+from random_calls.draw import ADDED, MOVED, ORDERED, UFUNCS, VIEWS
 
 
-def _lookup(draw, dtype):
-    shape = draw.shape(dtype)
-    axis = draw.note(draw.randrange(len(shape)))
+def _lookup(draw, dtype, batched=False):
+    shape = draw.shape(dtype, least_rank=1 + batched)
+    axis = 1 if batched else draw.note(draw.randrange(len(shape)))
     count = draw.note(max(1, round(shape[axis] * draw.choice([0.3, 1, 1]))))
     indices = draw.rng.integers(0, shape[axis], count, draw.choice(["i4", "i8"]))
     return (
@@ -25,15 +23,19 @@ def _lookup(draw, dtype):
     )
 
 
-def gather(draw):
+def gather(draw, batched=False):
     dtype = draw.choice(MOVED)
-    shape, axis, indices, index, _ = _lookup(draw, dtype)
+    shape, axis, indices, index, _ = _lookup(draw, dtype, batched)
     x = draw.array(shape, dtype)
     return (
-        partial(fo.gather, x, indices, axis),
+        partial(fo.batch_gather, x, indices) if batched else partial(fo.gather, x, indices, axis),
         partial(np.take, x, indices, axis),
         lambda: np.ascontiguousarray(x[index]),
     )
+
+
+def batch_gather(draw):
+    return gather(draw, batched=True)
 
 
 def scatter_add(draw):
@@ -47,9 +49,9 @@ def scatter_add(draw):
     )
 
 
-def gather_grad(draw):
+def gather_grad(draw, batched=False):
     dtype = draw.choice(ADDED)
-    shape, axis, indices, index, gathered = _lookup(draw, dtype)
+    shape, axis, indices, index, gathered = _lookup(draw, dtype, batched)
     grad = draw.array(gathered, dtype)
 
     def numpy():
@@ -57,7 +59,13 @@ def gather_grad(draw):
         np.add.at(result, index, grad)
         return result
 
+    if batched:
+        return partial(fo.batch_gather_grad, grad, indices, shape), numpy
     return partial(fo.gather_grad, grad, indices, shape, axis), numpy
+
+
+def batch_gather_grad(draw):
+    return gather_grad(draw, batched=True)
 
 
 def gather_sum(draw):

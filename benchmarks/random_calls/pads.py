@@ -1,5 +1,6 @@
 """Pads, and their adjoint."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -22,6 +23,22 @@ def pad(draw):
     x = draw.array(draw.shape(dtype, 2), dtype)
     arguments = x, *_widths(draw, x.shape)
     return partial(fo.pad, *arguments), partial(np.pad, *arguments)
+
+
+def pad_spatial(draw):
+    dtype = draw.choice(MOVED)
+    shape = draw.shape(dtype, 2, least_rank=3)
+    shape = (math.prod(shape[:-4]), *shape[-4:]) if len(shape) > 5 else shape
+    spatial = ["L", "HW", "DHW"][len(shape) - 3]
+    letters = draw.note(draw.choice([f"NC{spatial}", f"N{spatial}C"]))
+    widths = [
+        [min(draw.choice([0, 1, 2, 9]), n - 1) * (letter in spatial) for _ in "ab"]
+        for letter, n in zip(letters, shape)
+    ]
+    last_first = [n for letter in spatial[::-1] for n in widths[letters.index(letter)]]
+    x, mode = draw.array(shape, dtype), draw.note(draw.choice(MODES))
+    ours = partial(fo.pad_spatial, x, draw.note(last_first), mode, data_format=letters)
+    return ours, partial(np.pad, x, widths, mode)
 
 
 def pad_grad(draw):

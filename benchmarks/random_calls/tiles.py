@@ -1,5 +1,6 @@
 """Cutting tiles, and stitching them."""
 
+import functools
 from functools import partial
 
 import numpy as np
@@ -51,3 +52,37 @@ def stitch(draw):
         return np.divide(sums, totals, out=sums)
 
     return ours, numpy
+
+
+def map_tiles(draw):
+    """The model costs one pass over a tile, and the weights are Gaussian."""
+    shape, axes, size, _, places = _tiles(draw, "f4")
+    x = draw.array(shape, draw.choice(["u1", "f2", "f4"]))
+    model = partial(np.multiply, 2, dtype="f4")
+
+    def numpy():
+        lines = [np.exp(-32 * ((np.arange(n) - (n - 1) / 2) / n) ** 2) for n in size]
+        weights = functools.reduce(np.multiply.outer, lines).astype("f4")
+        weights = np.expand_dims(weights, [axis for axis in range(x.ndim) if axis not in axes])
+        sums = np.zeros(shape, "f4")
+        totals = np.zeros([n if axis in axes else 1 for axis, n in enumerate(shape)], "f4")
+        for place in places:
+            tile = model(x[place])
+            sums[place] += np.multiply(tile, weights, out=tile)
+            totals[place] += weights
+        return np.divide(sums, totals, out=sums)
+
+    return partial(fo.map_tiles, model, x, size, axes=axes), numpy
+
+
+def tile_origins(draw):
+    counts = draw.shape(np.intp, 3)[-3:]
+    size, stride = draw.note(draw.choice([(16, 16), (64, 48)]))
+    shape = draw.note([size + stride * (count - 1) - 5 * (count > 1) for count in counts])
+
+    def numpy():
+        lines = [np.append(np.arange(0, n - size, stride), n - size) for n in shape]
+        grids = np.meshgrid(*lines, indexing="ij", copy=False)
+        return np.stack(grids, -1).reshape(-1, len(shape))
+
+    return lambda: fo.tile_origins(shape, size, stride), numpy
