@@ -268,7 +268,7 @@ def _windows(draw):
     if min(kernel) < 1 or math.prod(positions) * math.prod(kernel) > 200_000:
         return _windows(draw)
     order = draw.choice(["windows", "columns", "patches"])
-    at = reference._kernel_axes(axes, len(shape), order)[0]
+    at = reference.kernel_axes_of(axes, len(shape), order)[0]
     options = {"padding": padding, "stride": stride, "dilation": dilation, "axes": axes}
     options |= {"mode": draw.choice(MODES) if all(shape) else "constant", "order": order}
     return shape, kernel, options, (*positions[:at], *kernel, *positions[at:])

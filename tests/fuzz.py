@@ -1,6 +1,6 @@
 """Spoils the arguments of valid calls: python tests/fuzz.py CALLS [SEED].
 
-validity.py judges each spoiled call. An invalid one must raise a clear error and change nothing.
+`validity` judges each spoiled call. An invalid one must raise a clear error and change nothing.
 A valid one must give the reference's result, unless that is too large to compare or to allocate.
 """
 

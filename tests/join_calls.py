@@ -4,8 +4,8 @@ import math
 
 import awkward
 import calls
-import join_reference
 import numpy as np
+import reference
 
 ALIGNMENTS = ["start", "center", "end"]
 # Dtypes that promote to one another. ml_dtypes' do not promote with all of NumPy's.
@@ -68,7 +68,7 @@ def pad_stack(draw):
     crop = draw.random() < 0.3
     wanted = [draw.choice([None, n + 1, n + 2, n // 2 if crop else None]) for n in shape]
     wanted = draw.choice([None, wanted])
-    joined = (count, *join_reference.padded_shape([np.empty(s, "V0") for s in shapes], wanted))
+    joined = (count, *reference.padded_shape([np.empty(s, "V0") for s in shapes], wanted))
     arrays, dtype, conversion = _arrays(draw, shapes, joined)
     options = {
         "align": draw.choice([*ALIGNMENTS, draw.choices(ALIGNMENTS, k=len(shape))]),

@@ -13,7 +13,7 @@ BOOL = np.dtype(bool)
 def geometry(draw):
     """Return an array's shape, a kernel, the options, and the result's shape."""
     shape, kernel, options, windows = calls._windows(draw)
-    at = reference._kernel_axes(options["axes"], len(shape), options.pop("order"))
+    at = reference.kernel_axes_of(options["axes"], len(shape), options.pop("order"))
     if draw.random() < 0.5:
         options["mode"] = "ignore"
     return shape, kernel, options, windows[: at[0]] + windows[at[-1] + 1 :]

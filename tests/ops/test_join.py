@@ -6,11 +6,11 @@ import sys
 import awkward
 import calls
 import fuzz
-import join_reference
 import modes
 import numpy as np
 import plans
 import pytest
+import reference
 from numpy.testing import assert_array_equal
 
 import fastops as fo
@@ -187,7 +187,7 @@ def test_large_views(view, dtype, large, instruction_set, threads):
     with modes.as_if_large(large):
         for mode, scale in [("constant", None), ("constant", 0.5), ("reflect", 0.5)]:
             options = {"mode": mode, "constant_values": 9, "scale": scale}
-            expected = join_reference.pad_stack(arrays, align="center", **options)
+            expected = reference.pad_stack(arrays, align="center", **options)
             calls.assert_same(fo.pad_stack(arrays, align="center", **options), expected)
             assert fuzz.try_call("pad", [arrays[0], widths], options) == "checked"
         for axis in range(arrays[0].ndim):

@@ -1,4 +1,4 @@
-"""Reads each kind of argument as the user documentation spells it, for validity.py."""
+"""Reads each kind of argument as the user documentation spells it."""
 
 import math
 import re
@@ -102,6 +102,12 @@ def integer(value):
 def integer_list(value):
     value = integers(value)
     return [value] if type(value) is int else [integer(entry) for entry in value]
+
+
+def as_lengths(shape):
+    shape = tuple(integer_list(shape))
+    require(all(0 <= n < LARGEST for n in shape), "a length is out of range")
+    return shape
 
 
 def axis_of(axis, ndim):

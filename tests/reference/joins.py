@@ -1,21 +1,25 @@
-"""`concatenate`, `stack` and `pad_stack` in plain, slow NumPy. It assumes valid arguments."""
+"""`concatenate`, `stack` and `pad_stack`."""
 
 import numpy as np
-import reference
+
+from reference.copies import to_plain
+from reference.layouts import logical
+from reference.pads import padded_positions
+from reference.positions import pick_or_fill
 
 
 def _promoted(arrays):
-    arrays = [reference.logical(x) for x in arrays]
+    arrays = [logical(x) for x in arrays]
     dtype = np.concatenate([np.empty(0, x.dtype) for x in arrays]).dtype
     return [x.astype(dtype) for x in arrays]
 
 
 def concatenate(arrays, axis=0, **conversion):
-    return reference.to_plain(np.concatenate(_promoted(arrays), axis), **conversion)
+    return to_plain(np.concatenate(_promoted(arrays), axis), **conversion)
 
 
 def stack(arrays, axis=0, **conversion):
-    return reference.to_plain(np.stack(_promoted(arrays), axis), **conversion)
+    return to_plain(np.stack(_promoted(arrays), axis), **conversion)
 
 
 def padded_shape(arrays, shape):
@@ -44,8 +48,8 @@ def pad_stack(
     positions, first = np.full((len(arrays), *shape), -1), 0
     for k, x in enumerate(arrays):
         if x.size and positions.size:
-            own = reference._padded_positions(x.shape, [*map(_widths, x.shape, shape, align)], mode)
+            own = padded_positions(x.shape, [*map(_widths, x.shape, shape, align)], mode)
             positions[k] = np.where(own < 0, -1, own + first)
         first += x.size
     everything = np.concatenate(arrays, None)
-    return reference._pick_or_fill(everything, positions, constant_values, **conversion)
+    return pick_or_fill(everything, positions, constant_values, **conversion)

@@ -1,11 +1,21 @@
-"""Decides from the documentation whether a join is valid; see validity.py."""
+"""`concatenate`, `stack` and `pad_stack`."""
 
 import math
 
-import join_reference
 import numpy as np
-import validity
-from spellings import Invalid, as_array, axis_of, choice, is_blocked, require
+import reference
+
+from validity.pads import BORDERS, border_fill
+from validity.results import Call, moved
+from validity.spellings import (
+    Invalid,
+    as_array,
+    as_lengths,
+    axis_of,
+    choice,
+    is_blocked,
+    require,
+)
 
 
 def _arrays(arrays):
@@ -28,7 +38,7 @@ def concatenate(arrays, axis=0, **conversion):
     require(len({(len(s), s[:at], s[at + 1 :]) for s in shapes}) == 1, "other lengths must match")
     shape = (*shapes[0][:at], sum(s[at] for s in shapes), *shapes[0][at + 1 :])
     args = [arrays, None if axis is None else at]
-    return validity.Call(args, *validity._moved(dtype, shape, **conversion))
+    return Call(args, *moved(dtype, shape, **conversion))
 
 
 def stack(arrays, axis=0, **conversion):
@@ -36,7 +46,7 @@ def stack(arrays, axis=0, **conversion):
     require(len({x.shape for x in arrays}) == 1, "the shapes must match")
     own, axis = arrays[0].shape, axis_of(axis, arrays[0].ndim + 1)
     shape = (*own[:axis], len(arrays), *own[axis:])
-    return validity.Call([arrays, axis], *validity._moved(dtype, shape, **conversion))
+    return Call([arrays, axis], *moved(dtype, shape, **conversion))
 
 
 def pad_stack(
@@ -47,11 +57,11 @@ def pad_stack(
     ndim = arrays[0].ndim
     require(all(x.ndim == ndim for x in arrays), "the ranks must match")
     if isinstance(shape, list | tuple):
-        shape = [None if n is None else validity._lengths([n])[0] for n in shape]
+        shape = [None if n is None else as_lengths([n])[0] for n in shape]
     elif shape is not None:
-        shape = validity._lengths(shape)
+        shape = as_lengths(shape)
     require(shape is None or len(shape) == ndim, "one length for each axis")
-    padded = join_reference.padded_shape(arrays, shape)
+    padded = reference.padded_shape(arrays, shape)
     listed = isinstance(align, list | tuple)
     require(not listed or len(align) == ndim, "one alignment for each axis")
     for entry in align if listed else [align]:
@@ -59,9 +69,9 @@ def pad_stack(
     require(isinstance(crop, int | np.integer | np.bool_), "crop is true or false")
     fits = all(own <= n for x in arrays for own, n in zip(x.shape, padded))
     require(crop or fits, "an array is too long")
-    if choice(mode, validity.BORDERS) != "constant" and all(padded):
+    if choice(mode, BORDERS) != "constant" and all(padded):
         require(all(all(x.shape) for x in arrays), "an empty axis cannot be extended")
-    options, shape, dtype = validity._moved(dtype, (len(arrays), *padded), **conversion)
-    fill = validity._window_fill(constant_values, dtype, shape, mode)
+    options, shape, dtype = moved(dtype, (len(arrays), *padded), **conversion)
+    fill = border_fill(constant_values, dtype, shape, mode)
     options |= {"align": align, "mode": mode, "constant_values": fill}
-    return validity.Call([arrays, padded], options, shape, dtype)
+    return Call([arrays, padded], options, shape, dtype)

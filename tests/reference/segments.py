@@ -1,4 +1,4 @@
-"""The reductions by index in plain NumPy; see reference.py.
+"""Reductions by bag or group.
 
 Each lists its terms with the number of the bag that each one belongs to, and then reduces them.
 The order of a float sum is not fixed, so its result is the `Bounds` of the accuracy rule.
@@ -8,7 +8,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import reference
+
+from reference.dtypes import by_parts, convert, native, part_type, usual_dtype, wide
+from reference.gathers import rows_of
+from reference.layouts import logical
 
 TOLERANCES = {"float32": 1e-5, "float64": 1e-13}  # as a share of the terms' magnitude
 LONGEST_BAG_IN_ORDER = 256
@@ -43,14 +46,6 @@ def _each(result, function):
     return function(result)
 
 
-def usual_dtype(source, reduce, weighted):
-    if reduce in ("max", "min") or source.kind not in "biu":
-        return reference.native(source)
-    if reduce == "mean" or weighted:
-        return reference.arithmetic(source)
-    return np.dtype("u8" if source.kind == "u" else "i8")
-
-
 def _fold(ufunc, terms, bags, count):
     """Reduce the terms of each bag, and give 0 for none. `bags` ascends."""
     result = np.zeros((count, *terms.shape[1:]), terms.dtype)
@@ -70,11 +65,11 @@ def _float_sums(terms, factors, bags, count, divisors, compute, dtype):
         total = _fold(np.add, products, bags, count)
         slack = TOLERANCES[compute.name] * _fold(np.add, np.abs(products), bags, count)
         value = np.where(np.isfinite(total), total + sign * slack, total) / divisors
-        return reference.convert(value.astype(compute), reference._part_type(dtype))
+        return convert(value.astype(compute), part_type(dtype))
 
     def side(sign):
         if dtype.kind == "c":
-            return reference._by_parts(dtype, lambda part: bound(part, sign))
+            return by_parts(dtype, lambda part: bound(part, sign))
         return bound(np.real, sign)
 
     return Bounds(side(-1), side(1))
@@ -107,7 +102,7 @@ def _reduced(
     kept = np.flatnonzero((rows >= 0) & (bags >= 0))
     kept = kept[np.argsort(bags[kept], kind="stable")]
     rows, bags = rows[kept], bags[kept]
-    terms = x[rows].astype(reference.wide(x.dtype))
+    terms = x[rows].astype(wide(x.dtype))
     counted = terms == terms if ignore_nan else np.ones(terms.shape, bool)
     sizes = _fold(np.add, counted.astype(np.intp), bags, count)
     positions = np.full(sizes.shape, -1, np.int64)
@@ -117,9 +112,9 @@ def _reduced(
         winners = _first_extremes(terms, counted, bags, count, reduce)
         positions[...] = np.append(rows, -1)[winners]
         extremes = np.take_along_axis(terms, np.minimum(winners, len(terms) - 1), 0)
-        result = reference.convert(extremes, dtype)
+        result = convert(extremes, dtype)
     elif usual.kind in "iu":
-        result = reference.convert(_fold(np.add, terms.astype(usual), bags, count), dtype)
+        result = convert(_fold(np.add, terms.astype(usual), bags, count), dtype)
     else:
         factors = 1 if weights is None else _trailing(weights[kept].astype("f8"), terms.ndim)
         divisors = np.maximum(sizes, 1) if reduce == "mean" else 1
@@ -149,14 +144,14 @@ def _bags(length, indices, offsets, weights, mode):
     else:
         shape, sizes = (len(offsets) - 1,), np.diff(np.asarray(offsets, np.intp))
     if weights is not None:
-        weights = reference.logical(weights)
+        weights = logical(weights)
         weights = weights.reshape(indices.size, *weights.shape[indices.ndim :])
-    rows = reference._rows(indices, length, mode).ravel()
+    rows = rows_of(indices, length, mode).ravel()
     return rows, np.repeat(np.arange(len(sizes)), sizes), weights, shape
 
 
 def gather_reduce(x, indices, offsets=None, reduce="sum", *, weights=None, mode="raise", **options):
-    x = reference.logical(x)
+    x = logical(x)
     rows, bags, weights, shape = _bags(len(x), indices, offsets, weights, mode)
     result = _reduced(x, rows, bags, math.prod(shape), reduce, weights, **options)
     return _reshaped(result, lambda values: values.reshape(shape + x.shape[1:]))
@@ -164,17 +159,17 @@ def gather_reduce(x, indices, offsets=None, reduce="sum", *, weights=None, mode=
 
 def gather_sum(x, indices, offsets, *, weights=None, dtype=None):
     """Short bags of floats are added in order, which fixes their bits. `dtype` is `out`'s."""
-    x = reference.logical(x)
-    if x.dtype.kind in "biuc" or (dtype is not None and dtype != reference.native(x.dtype)):
+    x = logical(x)
+    if x.dtype.kind in "biuc" or (dtype is not None and dtype != native(x.dtype)):
         return gather_reduce(x, indices, offsets, weights=weights, dtype=dtype)
     rows, bags, factors, shape = _bags(len(x), indices, offsets, weights, "raise")
     sizes = np.bincount(bags, minlength=math.prod(shape)).reshape(shape)
-    terms = x[rows].astype(reference.wide(x.dtype))
+    terms = x[rows].astype(wide(x.dtype))
     if weights is not None:
         terms = terms * _trailing(factors.astype(terms.dtype), x.ndim)
     sums = np.zeros((sizes.size, *x.shape[1:]), terms.dtype)
     np.add.at(sums, bags, terms)
-    sums = sums.astype(reference.native(x.dtype)).reshape(shape + x.shape[1:])
+    sums = sums.astype(native(x.dtype)).reshape(shape + x.shape[1:])
     short = sizes <= LONGEST_BAG_IN_ORDER
     if short.all():
         return sums
@@ -187,7 +182,7 @@ def gather_reduce_grad(
     add=False, out=None,
 ):  # fmt: skip
     """The bags and the rows change roles. `dtype` is `out`'s, and `out` is only read."""
-    grad, shape = reference.logical(grad), tuple(shape)
+    grad, shape = logical(grad), tuple(shape)
     rows, bags, weights, bag_shape = _bags(shape[0], indices, offsets, weights, mode)
     grad = grad.reshape(math.prod(bag_shape), *shape[1:])
     usual = usual_dtype(grad.dtype, reduce, weights is not None)
@@ -199,7 +194,7 @@ def gather_reduce_grad(
         return _reduced(grad, bags, rows, shape[0], "sum", weights, dtype)
     # What `out` holds is one more term of each row that is used.
     used = np.unique(rows[rows >= 0])
-    common = np.result_type(reference.wide(usual), reference.wide(dtype))
+    common = np.result_type(wide(usual), wide(dtype))
     terms = np.concatenate([grad.astype(common), out[used].astype(common)])
     bags, rows = np.append(bags, len(grad) + np.arange(len(used))), np.append(rows, used)
     if weights is not None:
@@ -219,7 +214,7 @@ def _numbered(groups, count):
 
 
 def group_reduce(x, groups, reduce="sum", *, count=None, axis=0, **options):
-    x, (groups, count) = np.moveaxis(reference.logical(x), axis, 0), _numbered(groups, count)
+    x, (groups, count) = np.moveaxis(logical(x), axis, 0), _numbered(groups, count)
     result = _reduced(x, np.arange(len(x)), groups, count, reduce, **options)
     return _reshaped(result, lambda values: np.moveaxis(values, 0, axis))
 
@@ -228,27 +223,3 @@ def group_indices(groups, count=None):
     groups, count = _numbered(groups, count)
     order = np.argsort(groups, kind="stable")[np.count_nonzero(groups < 0) :]
     return order, np.searchsorted(groups[order], np.arange(count + 1))
-
-
-def scatter(target, indices, values, axis=0, *, reduce="set", **lookup):
-    if reduce == "sum":
-        return reference.scatter_add(target, indices, values, axis, **lookup)
-    positions = reference._gathered_positions(target.shape, indices, axis, **lookup)
-    result = reference.logical(target).copy()
-    dtype, flat = result.dtype, result.reshape(-1)
-    values = reference.logical(values)
-    # Floats round once. Integers wrap when they are set, and saturate when they compete.
-    is_float = dtype.kind == "f" or reference.is_half(dtype)
-    converts = values.dtype.kind in "iuf" and (is_float or (reduce != "set" and dtype.kind != "b"))
-    values = reference.convert(values, dtype) if converts else values.astype(dtype)
-    used, values = positions[positions >= 0], np.broadcast_to(values, positions.shape)
-    values = values[positions >= 0]
-    if reduce == "set":
-        places, from_end = np.unique(used[::-1], return_index=True)
-        flat[places] = values[::-1][from_end]
-    else:
-        extremes = flat.astype(reference.wide(dtype))
-        ufunc = np.maximum if reduce == "max" else np.minimum
-        ufunc.at(extremes, used, values.astype(extremes.dtype))
-        flat[used] = extremes[used]
-    return result

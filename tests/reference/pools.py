@@ -1,42 +1,37 @@
-"""The reductions by window in plain NumPy; see reference.py."""
+"""Reductions by window, and the positions of extremes."""
 
 import math
 
 import numpy as np
-import reference
 
-
-def usual_dtype(source, reduce):
-    source = reference.native(source)
-    if reduce in ("max", "min") or source.kind not in "biu":
-        return source
-    if reduce == "mean":
-        return reference.arithmetic(source)
-    return np.dtype("u8" if source.kind == "u" else "i8")
+from reference.dtypes import by_parts, convert, is_half, native, usual_dtype, wide
+from reference.layouts import logical
+from reference.positions import axes_of
+from reference.windows import window_positions
 
 
 def _sum_dtype(usual, dtype):
     if usual.kind in "iu":
         return usual
-    doubles = reference.native(dtype) in ("f8", "c16")
-    return np.result_type(reference.wide(usual), "f8" if doubles else "f4")
+    doubles = native(dtype) in ("f8", "c16")
+    return np.result_type(wide(usual), "f8" if doubles else "f4")
 
 
 def _picks(shape, kernel, axes, padding=0, stride=1, dilation=1, mode="ignore"):
     """Return each window's flat places in the array, or -1, along a first axis."""
     mode = "constant" if mode == "ignore" else mode
-    picks = reference._window_positions(shape, kernel, padding, stride, dilation, axes, mode)
+    picks = window_positions(shape, kernel, padding, stride, dilation, axes, mode)
     return picks.reshape(math.prod(picks.shape[: len(axes)]), *picks.shape[len(axes) :])
 
 
 def _divide(sums, counts):
     if sums.dtype.kind == "c":
-        return reference._by_parts(sums.dtype, lambda part: _divide(part(sums), counts))
+        return by_parts(sums.dtype, lambda part: _divide(part(sums), counts))
     return sums / np.maximum(counts, 1).astype(sums.dtype)
 
 
 def _first_extreme(terms, counted, reduce):
-    ranks = terms.astype(reference.wide(reference.native(terms.dtype)))
+    ranks = terms.astype(wide(native(terms.dtype)))
     stand_in = np.take_along_axis(ranks, counted.argmax(0)[None], 0)
     first = getattr(np, f"arg{reduce}")(np.where(counted, ranks, stand_in), 0)
     return np.maximum(first, counted.argmax(0))[None]
@@ -46,11 +41,11 @@ def window_reduce(
     x, kernel_size, reduce, *, axes=None, constant_values=None, dtype=None, empty=0,
     ignore_nan=False, return_indices=False, **geometry,
 ):  # fmt: skip
-    x = reference.logical(x)
-    axes = reference._axes(axes, np.size(kernel_size), x.ndim)
+    x = logical(x)
+    axes = axes_of(axes, np.size(kernel_size), x.ndim)
     picks, usual = _picks(x.shape, kernel_size, axes, **geometry), usual_dtype(x.dtype, reduce)
     dtype = usual if dtype is None else np.dtype(dtype)
-    terms = np.zeros(picks.shape, reference.native(x.dtype))
+    terms = np.zeros(picks.shape, native(x.dtype))
     terms[...] = 0 if constant_values is None else np.asarray(constant_values).astype(x.dtype)
     terms[picks >= 0] = x.reshape(-1)[picks[picks >= 0]]
     counted = (picks >= 0) | (geometry.get("mode", "ignore") != "ignore")
@@ -63,7 +58,7 @@ def window_reduce(
     else:
         first = _first_extreme(terms, counted, reduce)
         values = np.take_along_axis(terms, first, 0)[0]
-    values = reference.convert(values, dtype)
+    values = convert(values, dtype)
     values[~counted.any(0)] = np.asarray(empty).astype(dtype)
     if not return_indices:
         return values
@@ -81,8 +76,8 @@ def window_reduce_grad(
     grad, output_size, kernel_size, reduce, *, indices=None, axes=None, dtype=None, **geometry
 ):
     """`dtype` stands for that of `out`."""
-    grad = reference.logical(grad)
-    axes, shape = reference._axes(axes, len(output_size), grad.ndim), np.array(grad.shape)
+    grad = logical(grad)
+    axes, shape = axes_of(axes, len(output_size), grad.ndim), np.array(grad.shape)
     shape[axes] = output_size
     dtype = usual_dtype(grad.dtype, reduce) if dtype is None else dtype
     terms = grad.astype(
@@ -101,12 +96,12 @@ def window_reduce_grad(
         for axis, own in zip(axes, np.unravel_index(indices[used].astype(int), output_size)):
             places[axis] = own
         np.add.at(sums, tuple(places), terms[used])
-    return reference.convert(sums, dtype)
+    return convert(sums, dtype)
 
 
 def _arg_extreme(find, x, axis, dtype):
-    x = reference.logical(x)
-    x = x.astype("f4") if reference.is_half(x.dtype) else x
+    x = logical(x)
+    x = x.astype("f4") if is_half(x.dtype) else x
     return np.array(find(x, axis), dtype)
 
 

@@ -1,17 +1,19 @@
-"""Decides from the documentation whether a reduction by window is valid; see validity.py."""
+"""Reductions by window, and the positions of extremes."""
 
 import math
 
 import numpy as np
-import pool_reference
 import reference
-import validity
-from spellings import (
+
+from validity.pads import BORDERS
+from validity.results import Call
+from validity.spellings import (
     array_fill,
     as_array,
     as_dtype,
     as_fill,
     as_indices,
+    as_lengths,
     axis_of,
     choice,
     integer_list,
@@ -22,12 +24,13 @@ from spellings import (
     require,
     windowed_axes,
 )
+from validity.windows import windows_of
 
 
 def _result_dtype(source, reduce, dtype, out):
     extreme = choice(reduce, ("sum", "mean", "max", "min")) in ("max", "min")
     require(is_real(source) or (is_complex(source) and not extreme), "there is no such reduction")
-    usual = pool_reference.usual_dtype(source, reduce)
+    usual = reference.usual_dtype(source, reduce)
     dtype = as_dtype(dtype) if dtype is not None else usual if out is None else out.dtype
     converts = is_addable(dtype) and is_complex(dtype) == is_complex(source)
     require(dtype == usual or converts, "there is no such conversion")
@@ -35,8 +38,8 @@ def _result_dtype(source, reduce, dtype, out):
 
 
 def _positions(shape, axes, kernel_size, mode="ignore", **geometry):
-    border = "constant" if choice(mode, ("ignore", *validity.BORDERS)) == "ignore" else mode
-    kernel, options, windows = validity._windows(shape, axes, kernel_size, mode=border, **geometry)
+    border = "constant" if choice(mode, ("ignore", *BORDERS)) == "ignore" else mode
+    kernel, options, windows = windows_of(shape, axes, kernel_size, mode=border, **geometry)
     del options["order"]
     return kernel, options | {"mode": mode}, windows[: len(shape)]
 
@@ -59,13 +62,13 @@ def window_reduce(
         shared = tuple(1 if axis in axes else n for axis, n in enumerate(shape))
         options["constant_values"] = array_fill(constant_values, x.dtype, shared)
     options |= {"dtype": dtype, "empty": as_fill(empty, dtype), "ignore_nan": ignore_nan}
-    return validity.Call([x, kernel, reduce], options, shape, dtype)
+    return Call([x, kernel, reduce], options, shape, dtype)
 
 
 def window_reduce_grad(
     grad, output_size, kernel_size, reduce, *, indices=None, axes=None, out=None, **geometry
 ):
-    grad, lengths = as_array(grad), validity._lengths(output_size)
+    grad, lengths = as_array(grad), as_lengths(output_size)
     require(is_addable(grad.dtype), "only numbers add")
     axes = windowed_axes(axes, len(lengths), grad.ndim)
     shape = tuple(dict(zip(axes, lengths)).get(axis, n) for axis, n in enumerate(grad.shape))
@@ -80,7 +83,7 @@ def window_reduce_grad(
             require(
                 -1 <= int(indices.min()) <= int(indices.max()) < math.prod(lengths), "a bad index"
             )
-    return validity.Call([grad, lengths, kernel, reduce], options, shape, dtype)
+    return Call([grad, lengths, kernel, reduce], options, shape, dtype)
 
 
 def argmax(x, axis=None, *, dtype=np.intp, out=None):
@@ -95,7 +98,7 @@ def argmax(x, axis=None, *, dtype=np.intp, out=None):
     dtype = as_dtype(dtype)
     require(dtype.kind in "iu", "positions are integers")
     require(length - 1 <= np.iinfo(reference.native(dtype)).max, "the dtype is too narrow")
-    return validity.Call([x, axis], {"dtype": dtype}, shape, dtype)
+    return Call([x, axis], {"dtype": dtype}, shape, dtype)
 
 
 argmin = argmax
