@@ -2,9 +2,12 @@
 
 import concurrent.futures
 import contextlib
+import sys
 import threading
+from functools import partial
 
 import fuzz
+import modes
 import numpy as np
 import pytest
 from lookalikes import (
@@ -18,6 +21,9 @@ import fastops as fo
 from fastops._engine import cache
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::DeprecationWarning")
+
+LINE = np.arange(10.0)
+ROUNDS_WITHOUT_GIL = 100_000  # of 20 calls; the moment that matters lasts a few nanoseconds
 
 
 def test_many_threads_call_while_another_empties_the_cache():
@@ -45,21 +51,34 @@ def test_many_threads_call_while_another_empties_the_cache():
     emptier.result()
 
 
-@pytest.mark.parametrize("empties", [False, True])
-def test_threads_share_plans_whose_lengths_keep_changing(empties):
-    """Without the GIL, each call may free the piece or the entry that another is just reading."""
-    x = np.arange(400.0).reshape(100, 4)
+# Each gives a call, and NumPy's result. A new `n` replaces one thing that threads share.
+RIVALS = {
+    "fitted piece": lambda n: (partial(fo.gather, LINE, np.arange(n)), LINE[:n]),
+    "fitted join": lambda n: (partial(fo.concatenate, [LINE[:n]] * 2), np.tile(LINE[:n], 2)),
+    "cast fill": lambda n: (partial(fo.pad, LINE[:1], 1, constant_values=n), [n, 0, n]),
+    "entry": lambda n: (partial(fo.to_plain, LINE[:2]), LINE[:2]),
+}
 
-    def call_quickly(seed):
-        inputs = [(np.arange(count), x[:count]) for count in range(2 + seed, 40, 3)]
-        for _ in range(100 if empties else 1000):
-            taken = [fo.gather(x, indices) for indices, _ in inputs * 4]
-            joined = [fo.concatenate([rows, rows]) for _, rows in inputs]
-            if empties:
+
+def race(shared):
+    """Make rival calls on two threads, with as little as possible between them."""
+    has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
+
+    def call_quickly(first):
+        calls, expected = zip(*map(RIVALS[shared], [first, first + 1] * 10))
+        for _ in range(1000 if has_gil else ROUNDS_WITHOUT_GIL):
+            results = [call() for call in calls]
+            if shared == "entry":
                 cache.clear()
-        for (_, rows), one, two in zip(inputs, taken, joined):
-            np.testing.assert_array_equal(one, rows)
-            np.testing.assert_array_equal(two, np.concatenate([rows, rows]))
+        for result, wanted in zip(results, expected):
+            np.testing.assert_array_equal(result, wanted)
 
-    with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        list(pool.map(call_quickly, range(4)))
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        list(pool.map(call_quickly, [2, 4]))
+
+
+@pytest.mark.parametrize("shared", RIVALS)
+def test_no_thread_frees_what_another_is_about_to_use(shared):
+    """Python's debug allocator spoils freed objects, so that a late use crashes the process."""
+    code = f"from ops import test_cache_threads; test_cache_threads.race({shared!r})"
+    modes.run_python(code, PYTHONMALLOC="debug")
