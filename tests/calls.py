@@ -8,6 +8,7 @@ import join_calls
 import numpy as np
 import pool_calls
 import reference
+import tile_calls
 
 import fastops as fo
 
@@ -337,6 +338,7 @@ DRAWS = {
 DRAWS |= join_calls.DRAWS
 DRAWS |= index_calls.DRAWS
 DRAWS |= pool_calls.DRAWS
+DRAWS |= tile_calls.DRAWS
 
 
 def assert_same(actual, expected, exact_nans=False):

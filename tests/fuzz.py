@@ -15,8 +15,10 @@ import warnings
 
 import awkward
 import calls
+import modes
 import numpy as np
 import reference
+import tile_calls
 import validity
 
 import fastops as fo
@@ -117,6 +119,8 @@ def _trial(judge, run, compare, written=()):
         _assert_refused(run, reason)
         assert calls.snapshot(written) == before, "a refused call wrote something"
         return "refused"
+    except validity.TooLarge:
+        return "too large"
     elements = math.prod(call.stored_shape)
     # NumPy refuses a shape whose other axes are too long, even if one is empty.
     reach = math.prod(n or 1 for n in call.stored_shape) * (call.dtype.itemsize or 1)
@@ -240,25 +244,38 @@ def _spoiled_array(draw, blocked):
 
 
 def _spoiled_stitcher(draw, shape, axes, origins, batch):
-    parts = [shape, "f4", axes, draw.choice([None, "hann"]), np.ones(batch, "f4"), origins]
-    at = draw.randrange(len(parts))
-    parts[at] = spoil(draw, parts[at])
-    return try_stitcher(*parts)
+    patches = awkward.values(draw, batch, np.dtype("f4"), "real")
+    parts = [shape, "f4", axes, draw.choice([None, "hann"]), patches, origins]
+    parts.append(tile_calls.class_axis(draw, shape, axes))
+    out, spoils = None, 1
+    if draw.random() < 0.4:
+        call, spoils = validity.stitching(*parts), draw.choice([0, 1])
+        out = awkward.buffer(draw, call.shape, call.dtype)
+        out = out if spoils else spoil_out(draw, out)
+        if draw.random() < 0.9:
+            parts[5] = origins[origins[:, 0].argsort()]
+    for at in draw.sample(range(len(parts)), spoils):
+        parts[at] = spoil(draw, parts[at])
+    return try_stitcher(*parts, out=out)
 
 
-def try_stitcher(*parts):
-    """Try a new Stitcher and one `add`; the parts are those of `validity.stitching`."""
+def try_stitcher(shape, dtype, axes, weights, patches, origins, argmax=None, *, out=None):
+    """Try a new Stitcher and one `add`."""
+    parts = [shape, dtype, axes, weights, patches, origins, argmax]
 
     def run():
-        stitcher = fo.Stitcher(*parts[:2], axes=parts[2], weights=parts[3])
-        stitcher.add(*parts[4:])
+        stitcher = fo.Stitcher(shape, dtype, axes=axes, weights=weights, argmax=argmax, out=out)
+        stitcher.add(patches, origins)
         return stitcher.result()
 
     def compare(result, call):
-        expected = reference.stitch(*call.args, **call.options) if call.args else 0
-        np.testing.assert_allclose(result, expected, rtol=1e-5)
+        assert out is None or result is out
+        expected = (
+            reference.stitch(*call.args, **call.options) if call.args else np.zeros(call.shape)
+        )
+        calls.assert_same(result, expected.astype(call.dtype))
 
-    return _trial(lambda: validity.stitching(*parts), run, compare)
+    return _trial(lambda: validity.judge("stitching", parts, {"out": out}), run, compare, [out])
 
 
 def _draw_case(draw, name):
@@ -283,7 +300,7 @@ def run(count, seed=0, names=(*calls.DRAWS, "BlockedArray", "BlockedArray", "Sti
         attempt, parts = _draw_case(draw, name)
         for turn in range(40):
             try:
-                with warnings.catch_warnings():
+                with warnings.catch_warnings(), modes.thin_bands(case % 2):
                     warnings.simplefilter("ignore")
                     tally[attempt(draw, *parts)] += 1
             except Exception as error:

@@ -5,9 +5,11 @@ import os
 import subprocess
 import sys
 import textwrap
+import unittest.mock
 
 import fastops as fo
 from fastops._engine import cache
+from fastops._ops import stored
 from fastops._runtime import team
 from fastops._simd import isa, table
 
@@ -40,12 +42,22 @@ def always_parallel(threads):
         team.set_policy(*previous)
 
 
+def thin_bands(thin=True):
+    """Give a band no spare rows, in which a small array would fit whole."""
+    return (
+        unittest.mock.patch.object(stored, "_BAND_SPARE_BYTES", 0)
+        if thin
+        else contextlib.nullcontext()
+    )
+
+
 @contextlib.contextmanager
 def as_if_large(large=True):
-    """Stream and prefetch whatever the size."""
+    """Stream, prefetch and work by bands whatever the size."""
     table.set_caches(*((0, 0) if large else isa.caches()))
     try:
-        yield
+        with thin_bands(large):
+            yield
     finally:
         table.set_caches(*isa.caches())
 

@@ -4,13 +4,7 @@ import fuzz
 import ml_dtypes
 import numpy as np
 import pytest
-from lookalikes import (
-    FILLS,
-    ROWS,
-    at_offset,
-    call_of,
-    square,
-)
+from lookalikes import FILLS, ROWS, at_offset, call_of, square
 
 import fastops as fo
 from fastops._engine import cache

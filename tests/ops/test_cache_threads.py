@@ -10,12 +10,7 @@ import fuzz
 import modes
 import numpy as np
 import pytest
-from lookalikes import (
-    ARGUMENTS,
-    FILLS,
-    call_of,
-    square,
-)
+from lookalikes import ARGUMENTS, FILLS, call_of, square
 
 import fastops as fo
 from fastops._engine import cache

@@ -17,9 +17,9 @@ from fastops._ops import stored
 
 
 @pytest.fixture(autouse=True)
-def thin_bands(monkeypatch):
-    """Small arrays would otherwise fit in a band's spare rows."""
-    monkeypatch.setattr(stored, "_BAND_SPARE_BYTES", 0)
+def thin_bands():
+    with modes.thin_bands():
+        yield
 
 
 class Store:
@@ -54,9 +54,9 @@ def identity(tiles):
 
 
 @pytest.mark.parametrize("seed", range(150))
-def test_a_band_gives_the_bits_of_a_whole_canvas(seed, monkeypatch):
+def test_a_band_gives_the_bits_of_a_whole_canvas(seed):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(stored, "_BAND_SPARE_BYTES", int(rng.choice([0, 0, 300])))
+    stored._BAND_SPARE_BYTES = int(rng.choice([0, 0, 300]))  # The fixture restores it.
     shape, axes, classes = [
         ((40,), (0,), None), ((3, 30, 9), (1, 2), 0), ((30, 9, 3), (0, 1), -1),
         ((2, 33, 4), (1,), 2),

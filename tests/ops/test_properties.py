@@ -9,6 +9,7 @@ import numpy as np
 import plans
 import pytest
 import reference
+import tile_calls
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -24,21 +25,27 @@ def test_matches_reference(name, instruction_set, threads, seed, large):
         calls.check(name, random.Random(f"{seed} {instruction_set} {threads}"))
 
 
-@given(seed=seeds)
-def test_stitcher_matches_reference(instruction_set, threads, seed):
+@given(seed=seeds, into_out=st.booleans())
+def test_stitcher_matches_reference(instruction_set, threads, seed, into_out):
     draw = random.Random(f"{seed} {instruction_set} {threads}")
     shape, axes, origins, batch = calls.tiles(draw)
+    origins = origins[origins[:, 0].argsort()] if into_out else origins
     patches = awkward.array(draw, batch, draw.choice(awkward.REALS), "real")
     size = tuple(batch[1 + axis] for axis in axes)
     weights = draw.choice([None, awkward.generator(draw).random(size)])
+    options = {"axes": axes, "weights": weights, "argmax": tile_calls.class_axis(draw, shape, axes)}
     dtype, cut = draw.choice(awkward.REALS), draw.randint(0, len(origins))
-    stitcher = fo.Stitcher(shape, dtype, axes=axes, weights=weights)
-    stitcher.add(patches[:cut], origins[:cut])
-    stitcher.result()
-    stitcher.add(patches[cut:], origins[cut:])
-    with np.errstate(all="ignore"):
-        expected = reference.stitch(shape, dtype, patches, origins, axes=axes, weights=weights)
+    with np.errstate(all="ignore"), modes.thin_bands():
+        expected = reference.stitch(shape, dtype, patches, origins, **options)
+        out = awkward.buffer(draw, expected.shape, expected.dtype) if into_out else None
+        stitcher = fo.Stitcher(shape, dtype, **options, out=out)
+        stitcher.add(patches[:cut], origins[:cut])
+        if not into_out:
+            stitcher.result()
+        stitcher.add(patches[cut:], origins[cut:])
         calls.assert_same(stitcher.result(), expected)
+    if into_out:
+        awkward.assert_untouched(out)
 
 
 @pytest.mark.parametrize("name", ["pad_grad", "sliding_window_transpose"])

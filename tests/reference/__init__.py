@@ -25,5 +25,5 @@ from reference.segments import (
     group_indices,
     group_reduce,
 )
-from reference.tiles import extract_patches, stitch, tile_origins
+from reference.tiles import default_stride, extract_patches, map_tiles, stitch, tile_origins
 from reference.windows import kernel_axes_of, sliding_window, sliding_window_transpose

@@ -5,10 +5,7 @@ import math
 
 import numpy as np
 
-from reference.dtypes import (
-    arithmetic,
-    convert,
-)
+from reference.dtypes import arithmetic, convert, wide
 from reference.layouts import logical
 from reference.positions import axes_of, pick_or_fill, take_positions
 
@@ -46,8 +43,11 @@ def extract_patches(
     return pick_or_fill(x, positions, constant_values, **conversion)
 
 
-def stitch(shape, dtype, patches, origins, *, axes=None, weights=None):
-    """What a Stitcher gives after one `add`, unless weights or overlaps call for float64."""
+def stitch(shape, dtype, patches, origins, *, axes=None, weights=None, argmax=None, labels=None):
+    """What a Stitcher gives after one `add`, unless weights or overlaps call for float64.
+
+    `labels` stands for the dtype of an `out` that takes them.
+    """
     axes = axes_of(axes, origins.shape[1], len(shape))
     size = [patches.shape[1 + axis] for axis in axes]
     if isinstance(weights, str):
@@ -56,7 +56,7 @@ def stitch(shape, dtype, patches, origins, *, axes=None, weights=None):
             "gaussian": [
                 np.exp(-0.5 * ((g - (n - 1) / 2) / (n / 8)) ** 2) for g, n in zip(grids, size)
             ],
-            "hann": [np.sin(np.pi * (g + 1) / (n + 1)) ** 2 for g, n in zip(grids, size)],
+            "hann": [np.hanning(n + 2)[g + 1] for g, n in zip(grids, size)],
         }
         weights = math.prod(lines[weights])
     compute = arithmetic(np.dtype(dtype), patches.dtype)
@@ -75,4 +75,36 @@ def stitch(shape, dtype, patches, origins, *, axes=None, weights=None):
         step = (value - mean) * np.where(weight > total, -share, share)
         means[at] = np.where(np.isfinite(value - mean), heavy + step, mixed)
         totals[at] += weight
-    return convert(means.reshape(shape), np.dtype(dtype))
+    means = convert(means.reshape(shape), np.dtype(dtype))
+    if argmax is None:
+        return means
+    labels = np.min_scalar_type(shape[argmax] - 1) if labels is None else labels
+    return np.argmax(means.astype(wide(means.dtype)), argmax).astype(labels)
+
+
+def default_stride(size, margin):
+    return [n - 2 * each if each else max(3 * n // 4, 1) for n, each in zip(size, margin)]
+
+
+def map_tiles(
+    function, x, size, *, stride, margin, axes, mode, weights, dtype, argmax, labels=None,
+    batch_size=None, progress=None,
+):  # fmt: skip
+    """Call the function once, on all the tiles."""
+    x, size, margin = logical(x), np.array(size), np.array(margin)
+    axes, kept = axes_of(axes, len(size), x.ndim), size - 2 * margin
+    origins = tile_origins([x.shape[k] for k in axes], kept, stride or default_stride(size, margin))
+    mode = mode if x.size else "constant"
+    tiles = function(extract_patches(x, origins - margin, size, axes=axes, mode=mode))
+    shape, own = np.array(tiles.shape[1:]), np.array(tiles.shape)[1:][axes]
+    factors = own // size
+    shape[axes] = factors * [x.shape[axis] for axis in axes]
+    inner = [np.arange(cut, n - cut) for cut, n in zip(margin * factors, own)]
+    for axis, rows in zip(axes, inner):
+        tiles = tiles.take(rows, 1 + axis)
+    if np.shape(weights) == tuple(own):
+        weights = weights[np.ix_(*inner)]
+    if dtype is None:
+        dtype = "f4" if tiles.dtype == bool else tiles.dtype
+    options = {"axes": axes, "weights": weights, "argmax": argmax, "labels": labels}
+    return stitch(tuple(shape.tolist()), dtype, tiles, origins * factors, **options)

@@ -17,7 +17,7 @@ from validity.gathers import (
 from validity.joins import concatenate, pad_stack, stack
 from validity.pads import pad, pad_grad, pad_spatial
 from validity.pools import argmax, argmin, window_reduce, window_reduce_grad
-from validity.results import writable
+from validity.results import TooLarge, writable
 from validity.segments import (
     gather_reduce,
     gather_reduce_grad,
@@ -26,7 +26,7 @@ from validity.segments import (
     group_reduce,
 )
 from validity.spellings import Invalid, is_addable, is_blocked, require
-from validity.tiles import extract_patches, stitching, tile_origins
+from validity.tiles import extract_patches, map_tiles, stitching, tile_origins
 from validity.windows import sliding_window, sliding_window_transpose
 
 

@@ -7,15 +7,7 @@ import reference
 
 from validity.pads import BORDERS, border_fill
 from validity.results import Call, moved
-from validity.spellings import (
-    Invalid,
-    as_array,
-    as_lengths,
-    axis_of,
-    choice,
-    is_blocked,
-    require,
-)
+from validity.spellings import Invalid, as_array, as_lengths, axis_of, choice, is_blocked, require
 
 
 def _arrays(arrays):

@@ -18,6 +18,10 @@ from validity.spellings import (
 )
 
 
+class TooLarge(Exception):
+    """The verdict depends on what a function returns for tiles that are too large to make."""
+
+
 class Call(NamedTuple):
     """A valid call: the reference's arguments, and what it returns."""
 
@@ -27,7 +31,7 @@ class Call(NamedTuple):
     dtype: np.dtype
     tag: str | None = None
     part: int = 0  # of a pair of results, the one that has this shape and dtype
-    terms: int = 0  # how many values a scatter writes, which may be far more than its result has
+    terms: int = 0  # how many values a scatter or a tiling writes, perhaps far more than its result
 
     @property
     def stored_shape(self):
