@@ -112,14 +112,28 @@ class _Results:
             self.kept[axis] = slice(margin * factor, shape[axis] - margin * factor)
         self.shape, self.windowed = tuple(whole), tiling.windowed
 
+    def _cropped_weights(self, weights: Array) -> Array:
+        cuts = tuple([self.kept[axis] for axis in self.windowed])
+        if weights.shape == self.size:
+            return weights[cuts]
+        inner = tuple([cut.stop - cut.start for cut in cuts])
+        if weights.shape != inner:
+            raise ValueError(
+                f"weights has shape {weights.shape}, but function returns tiles of size {self.size}"
+                + ("" if inner == self.size else f", or {inner} without their margins")
+            )
+        return weights
+
     def stitcher(self, first: Array, weights: Any, dtype: Any, argmax: Any, out: Any) -> Stitcher:
         dtypes.real_type(first.dtype, "what function returned")
         if dtype is None and out is not None and argmax is None:
             dtype = as_out(out).dtype
+            if dtype == np.dtype(bool):
+                raise TypeError("out has dtype bool, but means are integers or floats")
         elif dtype is None:
             dtype = np.float32 if first.dtype == bool else first.dtype
-        if isinstance(weights, np.ndarray) and weights.shape == self.size:
-            weights = weights[tuple([self.kept[axis] for axis in self.windowed])]
+        if isinstance(weights, np.ndarray):
+            weights = self._cropped_weights(weights)
         if out is None:
             form = form_of(self.shape, dtype, self.windowed, None, argmax)
             own = form.dtype if form.classes is None else label_dtype(self.shape[form.classes])
@@ -163,7 +177,8 @@ def map_tiles(
     x : array_like
         Or anything with `shape`, `dtype` and slicing, such as a zarr or h5py array.
     size : int or sequence of int
-        Of a tile as `function` sees it, with its margins.
+        Of a tile as `function` sees it, with its margins. Without `axes`, one integer windows
+        only the last axis.
     stride : int or sequence of int, optional
         By default the tile less its margins, or with no margin, three quarters of the tile.
     margin : int or sequence of int
@@ -194,6 +209,8 @@ def map_tiles(
     """
     if not callable(function):
         raise TypeError(f"function is {function!r:.80}, but must be callable")
+    if progress is not None and not callable(progress):
+        raise TypeError(f"progress is {progress!r:.80}, but must be callable, as tqdm is")
     source: Any = x if is_stored(x) else as_plain(as_operand(x, "x"))
     tiling = tiling_of(tuple(map(int, source.shape)), size, axes, None)
     margins, kept, strides = _spacing(tiling.size, margin, stride)

@@ -210,6 +210,8 @@ def test_an_error_names_the_tile_and_leaves_final_rows(culprit):
         ({"batch_size": 0}, "batch_size"),
         ({"mode": "mirror"}, "mode"),
         ({"argmax": 0}, "argmax"),
+        ({"weights": np.ones(4)}, r"weights has shape \(4,\).*size \(4, 4\)"),
+        ({"weights": np.ones((3, 3)), "margin": 1}, r"size \(4, 4\), or \(2, 2\) without"),
     ],
 )
 def test_misfits_are_refused_before_anything_is_written(options, words):
@@ -217,6 +219,12 @@ def test_misfits_are_refused_before_anything_is_written(options, words):
     with pytest.raises(ValueError, match=words):
         fo.map_tiles(**{"function": identity, **options}, x=values(20, 9), size=(4, 4), out=out)
     assert not out.any()
+
+
+@pytest.mark.parametrize(("name", "value"), [("progress", True), ("out", np.zeros(9, bool))])
+def test_an_argument_of_the_wrong_type_is_named(name, value):
+    with pytest.raises(TypeError, match=f"^{name} "):
+        fo.map_tiles(identity, values(9), 4, **{name: value})
 
 
 @pytest.mark.parametrize("kind", ["memmap", "zarr", "h5py"])
