@@ -13,6 +13,7 @@ cdef class Governor:
     cdef readonly unsigned long owner
 
     cdef void forget(self) noexcept nogil
+    cdef bint is_paused(self, double time) noexcept nogil
     cdef bint admit(self, double time, unsigned long leader, double work) noexcept nogil
     cdef void record(self, double start, double end, double serial, long preempted) noexcept nogil
     cdef void collide(self, double time) noexcept nogil

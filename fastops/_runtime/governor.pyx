@@ -4,7 +4,7 @@ OpenMP's idle workers spin, and so do those of BLAS. With more runnable threads 
 barrier on either side waits out a whole time slice, and a call takes tens of times longer than
 on one thread. So every parallel call is judged afterwards. What it lost against a serial call,
 and a charge for each time that a worker was pushed off its core, add to a debt which time and
-gains pay off. When the debt is too large, calls run serially for a while: twice as long each
+gains pay off. When the debt is too large, the team is paused for a while: twice as long each
 time, and never more than a second.
 
 A team also takes longer to start and join the larger it is, so the size from which a call repays
@@ -50,6 +50,9 @@ cdef class Governor:
         self.resume_at = self.last_call = self.last_team = -INFINITY
         self.pause = self.debt = 0
 
+    cdef bint is_paused(self, double time) noexcept nogil:
+        return time < self.resume_at
+
     cdef bint admit(self, double time, unsigned long leader, double work) noexcept nogil:
         """Tell whether a call of about `work` serial seconds should use the team.
 
@@ -58,7 +61,7 @@ cdef class Governor:
         """
         cdef bint lone = time - self.last_call > ASLEEP_AFTER
         self.last_call = time
-        if time < self.resume_at:
+        if self.is_paused(time):
             return False
         if leader != self.owner and time - self.last_team < OWNERSHIP:
             return False
@@ -69,7 +72,7 @@ cdef class Governor:
         return True
 
     cdef void record(self, double start, double end, double serial, long preempted) noexcept nogil:
-        """Judge a parallel call that would have taken `serial` seconds on one thread."""
+        """Judge a parallel call that would have taken `serial` seconds without the team."""
         cdef double loss = end - start - serial
         if self.cold and loss > 0:
             loss = max(loss - WAKING, 0)
@@ -81,8 +84,8 @@ cdef class Governor:
             self.collide(end)
 
     cdef void collide(self, double time) noexcept nogil:
-        """Run calls serially for a while, because others want the cores."""
-        if time < self.resume_at:
+        """Pause the team for a while, because others want the cores."""
+        if self.is_paused(time):
             return
         cdef double calm = time - self.resume_at
         if calm > FORGOTTEN or (calm > self.pause + SHORTEST_PAUSE and self.calls >= CALM_CALLS):

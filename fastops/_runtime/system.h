@@ -267,6 +267,21 @@ static inline void fo_end_pool(void) {
 
 #endif
 
+#if defined(__linux__) && defined(CPU_COUNT)
+#  define fo_this_core() sched_getcpu()
+
+static inline void fo_leave_core(int core, int cores_needed) {
+    cpu_set_t allowed, others;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) || CPU_COUNT(&allowed) < cores_needed) return;
+    others = allowed;
+    CPU_CLR(core, &others);
+    if (!sched_setaffinity(0, sizeof others, &others)) sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+#  define fo_this_core() (-1)
+#  define fo_leave_core(core, cores_needed) ((void)0)
+#endif
+
 #ifdef MADV_HUGEPAGE
 #  define fo_advise_huge_pages(p, n, wanted) madvise(p, n, (wanted) ? MADV_HUGEPAGE : MADV_NOHUGEPAGE)
 #else

@@ -45,6 +45,9 @@ cdef extern from "system.h" nogil:
     bint start_thread "fo_start_thread"(Thread* thread, Routine run)
     void join_thread "fo_join_thread"(Thread* thread)
     void yield_core "fo_yield"()
+    int this_core "fo_this_core"()  # -1 where that cannot be told
+    # Move the calling thread to another core, if it may use so many. Its affinity stays as it was.
+    void leave_core "fo_leave_core"(int core, int cores_needed)
     # How often the calling thread has had to give up its core since it last asked.
     long preemptions "fo_preemptions"()
     # Finds out by starting that many, and ending them. 0 bytes means the default stack.

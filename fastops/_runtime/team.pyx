@@ -13,6 +13,10 @@ threads ever lead:
   is always of this process, and it ends when it is idle. The caller keeps the first seat, and all
   seats draw their parts from one counter, so the work goes on while the deputy wakes.
 
+While the governor has paused the team, as it does between the calls of a threaded BLAS, the caller
+works with the deputy alone. That pair spins nowhere and has no barrier, so it can share the cores.
+A second governor pauses it too if it does not pay.
+
 OpenMP ends the process if it cannot start a worker, so threads are tried before a pool grows.
 """
 
@@ -31,6 +35,7 @@ from fastops._runtime.system cimport (
 cdef enum:
     KEEP_GIL_BYTES = 16384  # under half a microsecond of work: not worth a hand-over
     DYNAMIC_BYTES = 64 << 20  # beyond the caches, so it no longer matters which core gets a part
+    WAKING_BYTES = 8 << 20  # from here, a thread that wakes late should find parts still to do
     PARTS_PER_THREAD = 8
     STACK_SCRATCH = 4096  # bytes that even the smallest thread stack can spare
     SPARE_THREADS = 1  # tried beyond the need, to leave room for what OpenMP allocates besides
@@ -42,8 +47,11 @@ ctypedef struct Team:
     char* scratch
     idx stride  # from one seat's scratch to the next
     bint drawing  # parts come from `next_part`; otherwise seat k does part k
+    bint is_pair  # of the caller and the deputy, while the team is paused
+    bint is_cold  # the workers were asleep
     bint sampling  # ask the workers how often they were preempted
     int seats
+    int first_core  # where the first seat runs, if the others should look for themselves; or -1
     char gap[LINE]  # so that writing what follows does not evict the above from other cores
     long next_part
     long preempted
@@ -66,6 +74,10 @@ ctypedef struct Deputy:
 # A larger team may need more; see `Threshold`.
 cdef idx parallel_bytes = 1 << 20
 cdef double BYTES_PER_SECOND = 200e9  # about the most that one core reads and writes
+cdef double COLD_BYTES_PER_SECOND = 50e9  # the same, once other work has had the caches
+cdef double WORTH_PAIRING = 0.0001  # seconds of work, since the deputy is mostly asleep
+cdef double WARY_SECONDS = 2  # for which the pair stays on after a pause, if the team is no larger
+cdef double PAIR_SHARE = 0.7  # of the serial time, which a team that is no faster has lost
 cdef double SAMPLE_SECONDS = 0.0002  # between counts of preemptions, which take a system call
 cdef double STALE_SECONDS = 1  # older ones say nothing of now
 cdef double POLL_SECONDS = 0.0001  # before a waiting thread sleeps: about what a sleep costs
@@ -75,6 +87,7 @@ cdef object thread_cap = None
 cdef size_t worker_stack = 0
 cdef bint governed = True
 cdef Governor governor = Governor()
+cdef Governor pair_governor = Governor()
 cdef Threshold threshold = Threshold()
 cdef idx only_part = -1
 # With OMP_PROC_BIND the deputy is bound to the caller's core, so it takes the caller's seat too.
@@ -106,6 +119,11 @@ cdef inline void _do_part(Work work, void* call, idx part, idx parts, char* scra
 
 cdef long _fill_seat(Team* team, int seat) noexcept nogil:
     """Do a seat's parts; return how often this worker was preempted since it was last asked."""
+    # The system may wake a worker on the caller's core, and leave them to spin for each other.
+    if seat and team.first_core >= 0 and system.this_core() == team.first_core:
+        system.leave_core(team.first_core, team.seats)
+    elif not seat and team.is_cold:
+        system.yield_core()
     cdef double start = 0 if seat else now()
     cdef idx done = 0, part = system.count_up(&team.next_part) if team.drawing else seat
     while part < team.parts:
@@ -123,6 +141,9 @@ cdef void _lead(Team* team, int first_seat, Pool* pool) noexcept nogil:
     """Fill the seats from `first_seat` on, with this thread and its pool."""
     cdef int seat, threads = team.seats - first_seat
     cdef long preempted = 0, ended = system.threads_ended()
+    if threads == 1:
+        _fill_seat(team, first_seat)
+        return
     # Workers end when any library runs a smaller team from the same thread.
     pool.workers, pool.ended = max(pool.workers - (ended - pool.ended), 0), ended
     cdef int missing = threads - 1 - pool.workers
@@ -152,12 +173,15 @@ cdef bint _await(Signal signal) noexcept nogil:
 cdef void _serve() noexcept nogil:
     """The deputy's life."""
     cdef Pool pool = Pool(0, 0)
+    cdef bint contended = False
     while True:
-        if _await(deputy.posted):
+        # A thread that polls on a busy core queues behind the others. One that wakes goes first.
+        if receive(deputy.posted, RETIRE_SECONDS) if contended else _await(deputy.posted):
             if not deputy.team:
                 system.end_pool()  # The pool would end with this thread, but only after the fork.
                 return
             _lead(deputy.team, deputy_seat, &pool)
+            contended = deputy.team.is_pair
             send(deputy.finished)
         elif try_lock(&team_lock):  # so no caller is counting on it
             deputy.serving = False
@@ -201,42 +225,63 @@ cdef void _delegate(Team* team) noexcept nogil:
         pass
 
 
-cdef bint _try_team(Team* team, const Demand* demand) noexcept nogil:
-    """Run the call in parallel, unless that would be unwise."""
+cdef void _run_team(
+    Team* team, const Demand* demand, Governor judge, bint delegated, double start
+) noexcept nogil:
     global teams_run, last_parts, last_sample
-    cdef double start = now(), least = demand.traffic / BYTES_PER_SECOND, serial, end
-    cdef bint delegated = this_thread() != main_leader
-    if not try_lock(&team_lock):
-        governor.collide(start)
-        return False
-    if governed and not (
-        demand.traffic - parallel_bytes >= threshold.extra_bytes(start, delegated, team.seats)
-        and governor.admit(start, delegated, least)
-    ):
-        unlock(&team_lock)
-        return False
+    cdef idx finely_from = WAKING_BYTES if delegated or judge.cold else DYNAMIC_BYTES
     team.parts = team.seats
-    if demand.traffic >= DYNAMIC_BYTES and not demand.costly_parts:
+    if demand.traffic >= finely_from and not demand.costly_parts:
         team.parts *= PARTS_PER_THREAD
     team.parts = min(team.parts, demand.units)
     team.drawing = delegated or team.parts > team.seats
-    team.sampling = start - last_sample > SAMPLE_SECONDS
+    team.is_pair = judge is pair_governor
+    team.is_cold, team.sampling = judge.cold, start - last_sample > SAMPLE_SECONDS
+    team.first_core = system.this_core() if team.sampling and deputy_seat else -1
     team.next_part = team.preempted = 0
     if delegated:
         _delegate(team)
     else:
         _lead(team, 0, &main_pool)
-    serial = max(team.first_seconds * team.parts / max(team.first_parts, 1), least)
+    cdef double end = now(), serial = max(
+        team.first_seconds * team.parts / max(team.first_parts, 1),
+        demand.traffic / BYTES_PER_SECOND,
+    )
     if start - last_sample > STALE_SECONDS:
         team.preempted = 0
-    end = now()
-    if not governor.cold:
+    if not (team.is_pair or team.is_cold):
         threshold.record(start, delegated, team.seats, end - start, team.first_seconds)
-    governor.record(start, end, serial, ceil_div(team.preempted, team.seats - 1))
+    if not team.is_pair and demand.traffic / COLD_BYTES_PER_SECOND >= WORTH_PAIRING:
+        serial *= PAIR_SHARE
+    judge.record(start, end, serial, ceil_div(team.preempted, team.seats - 1))
     last_sample = start if team.sampling else last_sample
     teams_run, last_parts = teams_run + 1, team.parts
+
+
+cdef bint _try_team(Team* team, const Demand* demand) noexcept nogil:
+    """Run the call in parallel, unless that would be unwise."""
+    cdef double start = now(), work = demand.traffic / COLD_BYTES_PER_SECOND
+    cdef bint delegated = this_thread() != main_leader, runs
+    cdef bint may_pair = deputy_seat and work >= WORTH_PAIRING
+    cdef void* judge = <void*>governor
+    if not try_lock(&team_lock):
+        governor.collide(start)
+        pair_governor.collide(start)
+        return False
+    if not governed:
+        runs = True
+    elif may_pair and governor.is_paused(start - (WARY_SECONDS if team.seats == 2 else 0)):
+        judge, delegated, team.seats = <void*>pair_governor, True, 2
+        runs = pair_governor.admit(start, 0, work)
+    else:
+        runs = (
+            demand.traffic - parallel_bytes >= threshold.extra_bytes(start, delegated, team.seats)
+            and governor.admit(start, delegated, work)
+        )
+    if runs:
+        _run_team(team, demand, <Governor>judge, delegated, start)
     unlock(&team_lock)
-    return True
+    return runs
 
 
 cdef int launch_or(Work work, void* call, Demand demand, char* reserve) except -1:
@@ -303,6 +348,7 @@ cdef void _in_child() noexcept nogil:
     deputy.started = deputy.serving = False
     deputy.posted = deputy.finished = NULL
     governor.forget()
+    pair_governor.forget()
     threshold.forget()
     unlock(&team_lock)
 
