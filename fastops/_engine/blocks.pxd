@@ -55,6 +55,7 @@ ctypedef struct Grid:
     idx* cut_loops  # those that have several blocks, in the order in which they advance
     int cuts
     idx blocks
+    double launch_items  # of all the pieces that run with it, itself too; 0 if not known
     idx grain  # items that make whole vectors in every array
     bint has_lanes
     const idx* item  # bytes, for each track that is an array

@@ -99,7 +99,7 @@ cdef void _turn_columns(
     cdef Tile tile = Tile(
         down.src, LONG_SOURCES if TILE_ROW < leaves.width <= row else ANY_SOURCES,
         min(leaves.width // TILE_ROW, 4 if row >= 64 else 2 if row >= 32 else 1), count,
-        LONG_COLUMN, columns, &dst_rows[0],
+        LONG_COLUMN, columns, &dst_rows[0], 0,
     )
     cdef idx skew = <idx>(<size_t>src % LINE) // down.src
     while at < down.count:

@@ -27,7 +27,7 @@ cdef class Mover:
     cdef idx scratch  # bytes
     cdef idx nbytes  # that the plan takes
 
-    cdef double _plan_tile(self, double cost_to_beat) except -1
+    cdef double _plan_tile(self, double cost_to_beat, idx lanes_bytes) except -1
     cdef int _plan_shuffle(self, const Loop* loops, int ndim, double cost_to_beat) except -1
     cdef int _plan_planes(self, idx total_bytes) except -1
     cdef void _run_planes(
@@ -41,7 +41,9 @@ cdef inline idx effort_of(Mover mover, idx size) noexcept:
     return <idx>min(2 * size * max(1, mover.cost / 0.05), 1e18)
 
 
-cdef Mover plan_mover(const Loop* loops, int ndim, idx item, idx total_bytes, bint in_planes=*)
+cdef Mover plan_mover(
+    const Loop* loops, int ndim, idx item, idx total_bytes, bint in_planes=*, idx lanes_bytes=*
+)
 cdef int fuse_loops(Loop* fused, const Loop* loops, int ndim, idx* item) noexcept nogil
 cdef void move_loops(
     char* dst, const char* src, idx item, const Loop* loops, int ndim, Hints hints

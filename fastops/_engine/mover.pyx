@@ -4,7 +4,7 @@
 item, and takes the cheapest of four ways:
 
 items    one item at a time; always possible, and best for wide items
-tile     register transposition, if the two sides have different contiguous runs of 16 bytes
+tile     register transposition, if the two sides have different contiguous runs
 shuffle  a table of permutes, if each target vector draws on a few source windows
 planes   for odd items such as RGB pixels: shuffle them apart, transpose, shuffle them together
 
@@ -18,7 +18,7 @@ from libc.string cimport memcpy
 from fastops._engine.loops cimport Walk, merge_loops, sort_by_stride, start_walk, step_walk
 from fastops._engine.shuffle cimport TABLE_BYTES, cells_per_pass, plan_shuffle
 from fastops._simd.table cimport (
-    ANY_SOURCES, LONG_SOURCES, MAX_LOOPS, PACKED_SOURCES, StridedLeaf, leaves,
+    ANY_SOURCES, ANY_TARGETS, LONG_SOURCES, MAX_LOOPS, PACKED_SOURCES, StridedLeaf, leaves,
 )
 from fastops._simd.vector cimport LINE, ceil_div, magnitude, round_up, size_of
 
@@ -139,20 +139,6 @@ cdef bint _adjacent(const Loop* group, int ndim, idx stride, idx row_bytes) noex
     )
 
 
-cdef Tile _choose_tile(
-    idx item, idx rows, idx columns, bint src_adjacent, bint dst_adjacent
-) noexcept nogil:
-    cdef idx width = leaves.width, src_row = columns * item, dst_row = rows * item
-    cdef int lanes = min(width // 16, 4 if dst_row >= 64 else 2 if dst_row >= 32 else 1)
-    if src_row >= width and (dst_row >= width or (dst_adjacent and 16 * dst_row >= width * item)):
-        return Tile(
-            item, LONG_SOURCES if width > 16 else ANY_SOURCES, lanes, rows, columns, NULL, NULL
-        )
-    if dst_row >= width and src_adjacent and 16 * src_row >= width * item:
-        return Tile(item, PACKED_SOURCES, src_row // 16, rows, columns, NULL, NULL)
-    return Tile(item, ANY_SOURCES, lanes, rows, columns, NULL, NULL)
-
-
 cdef double _tile_cost(const Tile* tile) noexcept nogil:
     """Estimate the cycles a byte, with the overlap of ragged tiles."""
     cdef idx src_row = tile.columns * tile.item, dst_row = tile.rows * tile.item
@@ -160,18 +146,57 @@ cdef double _tile_cost(const Tile* tile) noexcept nogil:
     cdef double rounds = (
         4 if tile.item == 1 else 3 if tile.item == 2 else 2 if tile.item == 4 else 1
     )
-    cdef double cost = 1.0 / 16 + (0.5 + 0.3 * rounds) / written
-    if tile.form != ANY_SOURCES:
-        cost = (2 + 0.3 * rounds) / leaves.width
-        read = leaves.width
+    cdef double cost = 0.7 / 16 + (0.5 + 0.3 * rounds) / written
+    if tile.form == ANY_TARGETS:
+        cost, read = 1.0 / 16 + (0.5 + 0.3 * rounds) / leaves.width, leaves.width
+    elif tile.form != ANY_SOURCES:
+        cost, read = (2 + 0.3 * rounds) / leaves.width, leaves.width
     if tile.form == PACKED_SOURCES:
         read, written = written, read
     return cost * round_up(src_row, read) / src_row * round_up(dst_row, written) / dst_row
 
 
+cdef Tile _choose_tile(
+    idx item, idx rows, idx columns, bint src_adjacent, bint dst_adjacent
+) noexcept nogil:
+    cdef idx width = leaves.width, src_row = columns * item, dst_row = rows * item
+    cdef int lanes = min(width // 16, 4 if dst_row >= 64 else 2 if dst_row >= 32 else 1)
+    cdef Tile tile = Tile(item, ANY_SOURCES, lanes, rows, columns, NULL, NULL, 0), mirrored = tile
+    mirrored.form, mirrored.lanes = ANY_TARGETS, 1
+    if src_row >= width and (dst_row >= width or (dst_adjacent and 16 * dst_row >= width * item)):
+        tile.form = LONG_SOURCES if width > 16 else ANY_SOURCES
+    elif dst_row >= width and src_adjacent and 16 * src_row >= width * item:
+        tile.form, tile.lanes = PACKED_SOURCES, src_row // 16
+    elif dst_row < 16 or (src_row >= width and _tile_cost(&mirrored) < _tile_cost(&tile)):
+        return mirrored
+    return tile
+
+
+cdef idx _count_spare(
+    const Tile* tile, const Loop* down, int n_down, const Loop* across, int n_across, idx room
+) noexcept nogil:
+    """Count the narrow rows that have no 16 bytes of their own; -1 if no tile can move them."""
+    cdef idx src_row = tile.columns * tile.item, dst_row = tile.rows * tile.item, spare = 0
+    cdef int loop
+    if src_row < 16:  # Only the last are at the end of the array, if the rows ascend.
+        if dst_row < 16 or not src_row <= down[0].src <= LINE:
+            return -1
+        for loop in range(1, n_down):
+            if down[loop].src < down[loop - 1].src * down[loop - 1].count:
+                return -1
+        spare = ceil_div(16 - src_row, down[0].src)
+        return spare if (tile.rows - spare) * tile.item >= 16 * tile.lanes else -1
+    if dst_row < 16:
+        if room < 16 and (n_across > 1 or across[0].dst != dst_row):
+            return -1
+        spare = 0 if room >= 16 else ceil_div(16 - dst_row, dst_row)
+        return spare if (tile.columns - spare) * tile.item >= leaves.width else -1
+    return 0
+
+
 @cython.final
 cdef class Mover:
-    cdef double _plan_tile(self, double cost_to_beat) except -1:
+    cdef double _plan_tile(self, double cost_to_beat, idx lanes_bytes) except -1:
         """Gather the loops that are contiguous in the target, and those in the source."""
         cdef idx item = self.item, rows = 1, columns = 1
         cdef Loop rest[MAX_LOOPS]
@@ -206,15 +231,18 @@ cdef class Mover:
             left -= 1
             for loop in range(loop, left):
                 rest[loop] = rest[loop + 1]
-        if min(rows, columns) * item < 16:
+        if rows == 1 or columns == 1:
             return cost_to_beat
 
         cdef Tile tile = _choose_tile(
             item, rows, columns, _adjacent(down, n_down, down[0].src, columns * item),
             _adjacent(across, n_across, across[0].dst, rows * item),
         )
+        tile.spare = _count_spare(
+            &tile, down, n_down, across, n_across, rows * item + lanes_bytes * (n_down == 1)
+        )
         cdef double cost = _tile_cost(&tile)
-        if cost >= cost_to_beat:
+        if tile.spare < 0 or cost >= cost_to_beat:
             return cost_to_beat
         cdef bytearray storage = bytearray((rows + columns) * sizeof(idx))
         cdef idx* offsets = <idx*><char*>storage
@@ -229,7 +257,9 @@ cdef class Mover:
         if not left:
             self.loops[0] = Loop(1, 0, 0)
         # The processor combines the stores of only a few unfinished lines at a time.
-        if rows * item >= LINE:
+        if tile.form == ANY_TARGETS or tile.spare:
+            self.writes_whole_lines = False
+        elif rows * item >= LINE:
             self.writes_whole_lines &= (
                 rows * item % LINE == 0 and (leaves.width == LINE or item >= 4)
             )
@@ -338,7 +368,7 @@ cdef class Mover:
         loops = [tuple(self.loops[loop].values()) for loop in range(self.ndim)]
         leaf = "items"
         if self.leaf == TILE:
-            leaf = f"tile {self.tile.rows}x{self.tile.columns}"
+            leaf = f"tile {self.tile.rows}x{self.tile.columns} of form {self.tile.form}"
         elif self.leaf == SHUFFLE:
             leaf = f"shuffle of {self.shuffle.cells} cells in {self.shuffle.program.count} steps"
         lines = ", whole lines" if self.writes_whole_lines else ""
@@ -357,8 +387,13 @@ cdef bint _fills_lines(const Loop* loops, int ndim, idx item) noexcept nogil:
     return run % LINE == 0
 
 
-cdef Mover plan_mover(const Loop* loops, int ndim, idx item, idx total_bytes, bint in_planes=True):
-    """Plan a block's copy; `total_bytes`, over all blocks, says how much planning it repays."""
+cdef Mover plan_mover(
+    const Loop* loops, int ndim, idx item, idx total_bytes, bint in_planes=True, idx lanes_bytes=0
+):
+    """Plan a block's copy; `total_bytes`, over all blocks, says how much planning it repays.
+
+    The mover may write zeros to the `lanes_bytes` that follow the first loop in the target.
+    """
     cdef Mover mover = Mover.__new__(Mover)
     cdef Loop ordered[MAX_LOOPS]
     cdef idx strides[MAX_LOOPS]
@@ -370,6 +405,8 @@ cdef Mover plan_mover(const Loop* loops, int ndim, idx item, idx total_bytes, bi
     for loop in range(ndim):
         ordered[loop] = loops[order[loop]]
     ndim = fuse_loops(ordered, ordered, ndim, &item)
+    if not ndim or ordered[0].count != loops[0].count or ordered[0].dst != loops[0].dst:
+        lanes_bytes = 0
     cdef size_t size = max(ndim, 3) * sizeof(Loop)
     mover.loops = <Loop*>PyMem_Malloc(size)
     if not mover.loops:
@@ -379,7 +416,7 @@ cdef Mover plan_mover(const Loop* loops, int ndim, idx item, idx total_bytes, bi
     mover.writes_whole_lines = _fills_lines(mover.loops, ndim, item)
     mover.cost = _items_cost(item, mover.loops) if ndim else 0
     if ndim and total_bytes >= PLANNED_BYTES:
-        mover._plan_shuffle(ordered, ndim, mover._plan_tile(mover.cost))
+        mover._plan_shuffle(ordered, ndim, mover._plan_tile(mover.cost, lanes_bytes))
     if (
         mover.leaf == ITEMS
         and in_planes

@@ -47,4 +47,5 @@ cdef class Piece:
     cdef int _plan_movers(self) except -1
     cdef void _lay_out_scratch(self, idx stage_scratch) noexcept
     cdef int fit(self, bint may_plan, int leader=*) except -1
-    cdef Piece planned(self)
+    cdef Piece _relayed(self)
+    cdef Piece planned(self, double launch_items, bint is_new)

@@ -14,6 +14,7 @@ from fastops._engine.blocks cimport (
     product, strides_of,
 )
 from fastops._engine.loops cimport merge_table, sort_by_stride
+from fastops._engine.relay cimport Relay, pays_to_relay
 from fastops._engine.stages cimport COMPUTE_BYTES, MOST_EFFORT, Fitting
 from fastops._engine.strided cimport BlockMover, plan_block_mover, run_of, size_strided_blocks
 from fastops._runtime.sizes cimport LINE, round_up
@@ -133,7 +134,7 @@ cdef class Piece:
         cdef Piece piece = Piece.__new__(Piece)
         piece._allocate(self.pipeline, self.grid.ndim, lengths)
         memcpy(piece.grid.count, self.grid.count, self.words * sizeof(idx))
-        piece.grid.has_lanes = self.grid.has_lanes
+        piece.grid.has_lanes, piece.grid.launch_items = self.grid.has_lanes, self.grid.launch_items
         return piece
 
     cdef void _simplify(self, int leader) noexcept:
@@ -282,16 +283,31 @@ cdef class Piece:
         self._lay_out_scratch(fitting.scratch)
         return 0
 
-    cdef Piece planned(self):
-        """Fit a piece for good, and return it or a better version."""
+    cdef Piece _relayed(self):
+        cdef Piece piece = Piece.__new__(Piece)
+        cdef Grid* grid = &self.grid
+        cdef int track
+        piece._allocate(Pipeline(grid.item[TARGET], grid.item[SOURCE], reader=Relay()), grid.ndim, 0)
+        for track in range(-2, grid.tracks):  # with the counts and the valid steps
+            memcpy(strides_of(&piece.grid, track), strides_of(grid, track), grid.ndim * sizeof(idx))
+        memcpy(piece.grid.origin, grid.origin, grid.tracks * sizeof(idx))
+        piece.grid.has_lanes = grid.has_lanes
+        piece.fit(True)
+        return piece
+
+    cdef Piece planned(self, double launch_items, bint is_new):
+        """Fit a piece for good, and return it or a better version. A new target is aligned."""
         cdef Pipeline pipeline = self.pipeline
         cdef Piece other = None
+        self.grid.launch_items = launch_items
         if (
             pipeline.converter is not None and pipeline.access is None
             and pipeline.read_item > pipeline.written_item and not self.grid.has_lanes
         ):  # It may be cheaper to convert first, and rearrange the smaller items afterwards.
             other = self.copy(0)
         self.fit(True)
+        if _only_copies(pipeline) and pays_to_relay(&self.grid, is_new):
+            return self._relayed()
         if other is None or self.effort <= WORTH_REPLANNING:
             return self
         other.fit(True, SOURCE)

@@ -10,7 +10,7 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.string cimport memcmp, memcpy, memset
 
-from fastops._engine.blocks cimport INDICES, OFFSETS, POSITIONS, TARGET, strides_of
+from fastops._engine.blocks cimport INDICES, OFFSETS, POSITIONS, TARGET, product, strides_of
 from fastops._engine.driver cimport run_pieces
 from fastops._engine.signature cimport as_tuple, items_of
 from fastops._engine.stages cimport Check
@@ -69,7 +69,8 @@ cdef class Plan:
             axes = axes | {POSITIONS: axes[TARGET]}
         for pieces in launches:
             if not self.free or pieces is not launches[len(launches) - 1]:
-                pieces = [piece.planned() for piece in pieces]
+                items = sum([product(piece.grid.count, piece.grid.ndim) for piece in pieces])
+                pieces = [piece.planned(items, result is not None) for piece in pieces]
             for piece in pieces:
                 self.nbytes += piece.nbytes
             if pieces:

@@ -45,7 +45,7 @@ cdef BlockMover plan_block_mover(
 ):
     """Plan the copy of a grid's blocks. Strides of NULL stand for a dense block."""
     cdef BlockMover planned = BlockMover.__new__(BlockMover)
-    cdef idx total = product(grid.count, grid.ndim) * item, dense, served
+    cdef idx total = product(grid.count, grid.ndim) * item, dense, served, lanes
     cdef idx extent[MAX_LOOPS]
     cdef Loop loops[MAX_LOOPS]
     cdef list movers = []
@@ -62,7 +62,8 @@ cdef BlockMover plan_block_mover(
             )
             dense *= extent[loop]
             served *= grid.count[loop] if extent[loop] == grid.extent[loop] else extent[loop]
-        mover = plan_mover(loops, grid.ndim, item, served)
+        lanes = extent[0] - loops[0].count if grid.ndim and loops[0].dst == item else 0
+        mover = plan_mover(loops, grid.ndim, item, served, True, lanes * item)
         planned.scratch = max(planned.scratch, mover.scratch)
         planned.nbytes += mover.nbytes
         movers.append(mover)
@@ -156,7 +157,7 @@ cdef void size_strided_blocks(Grid* grid, const int* tracks, int count, idx wide
     cdef idx total = product(grid.count, grid.ndim), item = grid.item[TARGET]
     cdef idx budget = COMPUTE_BYTES if sources else MOVE_BYTES
     cdef idx target_run = 2 * LINE, source_run = 16 * LINE, finest = LINE
-    cdef bint beyond_cache = 2.0 * total * widest > stream_bytes
+    cdef bint beyond_cache = 2 * max(<double>total, grid.launch_items) * widest > stream_bytes
     cdef bint straight = sources <= MANY_SOURCES, inside_lanes = False
     cdef int loop, track
     if widest <= 3 or not beyond_cache:

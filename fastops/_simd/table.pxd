@@ -24,8 +24,11 @@ cdef enum:  # which tile a transposition uses
     LONG_SOURCES  # source rows hold a vector; target rows do too, or are adjacent
     PACKED_SOURCES  # source rows are shorter but adjacent; target rows hold a vector
     ANY_SOURCES
+    ANY_TARGETS  # source rows hold a vector
 
-# A transposition: source row r, item c goes to target row c, item r.
+# A transposition: source row r, item c goes to target row c, item r. Rows under 16 bytes are moved
+# as 16: ANY_SOURCES reads on past each source row, and ANY_TARGETS writes zeros past each target
+# row, in ascending order. The last few, for which there is no room, are `spare`, and go by items.
 ctypedef struct Tile:
     idx item
     int form
@@ -34,6 +37,27 @@ ctypedef struct Tile:
     idx columns
     const idx* src_rows  # where each source row starts
     const idx* dst_rows  # where each target row starts
+    idx spare
+
+# A loop over the rows that a relay streams out of scratch, with its stride in each array.
+ctypedef struct RelayRows:
+    idx count
+    idx dst
+    idx staged
+    idx kept
+
+ctypedef struct Handover:
+    idx width  # of each row
+    bint resumes  # the rows continue earlier ones, whose last lines were kept
+    bint goes_on  # later ones will continue them
+    bint stream
+    idx dst_ahead  # distance to the next step's target
+    # The source to prefetch meanwhile, as runs of one length, and how far that has come.
+    size_t source
+    const idx* run
+    const idx* end
+    idx run_bytes
+    idx done
 
 # One byte permutation of a shuffle table. A target vector is built by one or more steps.
 ctypedef struct Step:
@@ -141,6 +165,7 @@ ctypedef struct Leaves:
     StridedLeaf move
     void (*transpose)(char*, const char*, const Tile*, const Loop*, const Hints*) noexcept nogil
     ShuffleLeaf shuffle
+    void (*relay)(char*, char*, char*, const RelayRows*, Handover*) noexcept nogil
     void (*zip_rows)(char*, const char*, const idx*, int, idx, idx) noexcept nogil
     void (*cast)(char*, int, const char*, int, idx, int) noexcept nogil
     void (*swap_bytes)(char*, const char*, idx, int) noexcept nogil

@@ -120,6 +120,30 @@ FO_INLINE void fo_stream(char *p, vec v, int size) {
 #endif
 }
 
+/* Copy under 64 bytes that lie within one cache line of the target, and touch no other line. */
+FO_INLINE void fo_move_in_line(char *dst, const char *src, size_t size) {
+#if FO_WIDTH == 64
+    uintptr_t skipped = (uintptr_t)dst % 64;
+    __mmask64 mask = ((1ULL << size) - 1) << skipped;
+    if (size) _mm512_mask_storeu_epi8((char *)((uintptr_t)dst - skipped), mask,
+                                      _mm512_maskz_loadu_epi8(mask, (const char *)((uintptr_t)src - skipped)));
+#else
+    memcpy(dst, src, size);
+#endif
+}
+
+/* Store the 16 bytes of one lane. */
+FO_INLINE void fo_extract(char *p, vec v, int lane) {
+#if FO_WIDTH == 64
+    _mm_storeu_si128((__m128i_u *)p, lane == 0 ? _mm512_castsi512_si128(v) : lane == 1 ? _mm512_extracti32x4_epi32(v, 1)
+                                   : lane == 2 ? _mm512_extracti32x4_epi32(v, 2) : _mm512_extracti32x4_epi32(v, 3));
+#elif FO_WIDTH == 32
+    _mm_storeu_si128((__m128i_u *)p, lane ? _mm256_extracti128_si256(v, 1) : _mm256_castsi256_si128(v));
+#else
+    fo_store(p, v, 16);
+#endif
+}
+
 /* Replace lane `lane` (1 to 3) by 16 bytes from memory. */
 FO_INLINE vec fo_insert(vec v, const char *p, int lane) {
 #if FO_WIDTH == 64

@@ -42,6 +42,8 @@ cdef extern from "vector.h" nogil:
     void stream "fo_stream"(char* p, vec v, int size)
     void prefetch "fo_prefetch"(const char* p)
     long long read_index "fo_read_index"(const char* p, int size)
+    void move_in_line "fo_move_in_line"(char* dst, const char* src, size_t size)
+    void extract "fo_extract"(char* p, vec v, int lane)
     vec insert "fo_insert"(vec v, const char* p, int lane)
     vec interleave "fo_zip"(vec a, vec b, int size, bint high)
     vec alternate_lanes "fo_alternate_lanes"(vec a, vec b, bint odd)

@@ -5,14 +5,15 @@ from cpython.pycapsule cimport PyCapsule_New
 from libc.string cimport memcpy
 
 from fastops._simd.table cimport (
-    ANY_SOURCES, CLIP, DESCENDS, LONG_SOURCES, NEAREST, NEGATIVE, ODD, OUTSIDE, PACKED_SOURCES,
-    RAISE, WRAP, Affine, Hints, Leaves, Lookup, Loop, Owner, Program, Step, Sum, Tile, owns,
+    ANY_SOURCES, ANY_TARGETS, CLIP, DESCENDS, LONG_SOURCES, NEAREST, NEGATIVE, ODD, OUTSIDE,
+    PACKED_SOURCES, RAISE, WRAP, Affine, Handover, Hints, Leaves, Lookup, Loop, Owner, Program,
+    RelayRows, Step, Sum, Tile, owns,
 )
 from fastops._simd.vector cimport (
     BF16, BOOL, F16, F32, F64, F64_INTO_F32, I8, I16, I32, I64, LINE, U8, U16, U32, U64, WIDTH,
-    WINDOW,
-    PICKED, add, alternate_lanes, any_sign, by_sign, can_pick, compress, divide, f32, f64, i8, i16,
-    i32, i64, idx, insert, interleave, keep, load, multiply, narrow, pick, prefetch, read_index,
+    WINDOW, PICKED, add, alternate_lanes, any_sign, by_sign, can_pick, compress, divide, extract,
+    f32, f64, i8, i16, i32, i64, idx, insert, interleave, keep, load, move_in_line, multiply,
+    narrow, pick, prefetch, read_index,
     size_of, splat, store, stream, subtract, sum_type, u8, u16, u32, u64, vec, widen,
 )
 
@@ -36,6 +37,7 @@ _leaves.picked = PICKED
 _leaves.move = move
 _leaves.transpose = transpose
 _leaves.shuffle = shuffle
+_leaves.relay = relay
 _leaves.zip_rows = zip_rows
 _leaves.cast = cast
 _leaves.swap_bytes = swap_bytes

@@ -53,7 +53,7 @@ cdef inline void _move_long(
     cdef idx at = -<size_t>dst % LINE
     cdef idx phase = LINE - 1 if repeating else -1
     if streaming:  # An ordinary store into a streamed line would fetch it.
-        memcpy(dst, src, at)
+        move_in_line(dst, src, at)
     elif at:
         _move_line(dst, src, False)
     while at + LINE <= width:
@@ -62,7 +62,7 @@ cdef inline void _move_long(
         _move_line(dst + at, src + (at & phase), streaming)
         at += LINE
     if streaming:
-        memcpy(dst + at, src + (at & phase), width - at)
+        move_in_line(dst + at, src + (at & phase), width - at)
     elif at < width:
         _move_line(dst + width - LINE, src + ((width - LINE) & phase), False)
 
@@ -342,6 +342,45 @@ cdef void move(
     if loops[0].count < 4 and loops[1].count > loops[0].count and width < 16:
         loops[0], loops[1] = loops[1], loops[0]
     _by_width(dst, src, width, loops, hints, STRIDED)
+
+
+cdef inline void _prefetch_next(Handover* job) noexcept nogil:
+    if job.run < job.end:
+        prefetch(<const char*>(job.source + job.run[0] + job.done))
+        job.done += LINE
+        if job.done >= job.run_bytes:
+            prefetch(<const char*>(job.source + job.run[0] + job.run_bytes - 1))
+            job.run, job.done = job.run + 1, 0
+
+
+cdef void relay(
+    char* dst, char* staged, char* kept, const RelayRows* loop, Handover* handover
+) noexcept nogil:
+    """Stream rows out of scratch, where each has a spare line before it."""
+    cdef Handover job = handover[0]
+    cdef RelayRows rows = loop[0]
+    cdef idx row, at
+    for row in range(rows.count if job.resumes else 0):
+        _move_line(staged + row * rows.staged - LINE, kept + row * rows.kept, False)
+    for row in range(rows.count):
+        at = -<idx>(<size_t>dst % LINE)
+        if at and not job.resumes:
+            at = min(at + LINE, job.width)
+            prefetch(<const char*>(<size_t>dst + job.dst_ahead))
+            move_in_line(dst, staged, at)
+        while at + LINE <= job.width:
+            _prefetch_next(&job)
+            _move_line(dst + at, staged + at, job.stream)
+            at += LINE
+        if job.goes_on:
+            _move_line(kept + row * rows.kept, staged + job.width - LINE, False)
+        elif at < job.width:
+            prefetch(<const char*>(<size_t>dst + job.dst_ahead + job.width - 1))
+            move_in_line(dst + at, staged + at, job.width - at)
+        if (at < job.width) > job.resumes:
+            _prefetch_next(&job)
+        dst, staged = dst + rows.dst, staged + rows.staged
+    handover.run, handover.done = job.run, job.done
 
 
 cdef idx take(char* dst, const char* src, const Lookup* job) noexcept nogil:

@@ -92,7 +92,7 @@ cdef inline void _packed_sources(
 
 cdef inline void _any_sources(
     char* dst, const char* src, const idx* src_rows, const idx* dst_rows, const Hints* hints,
-    int size, int lanes, int mode,
+    int size, int lanes, int mode, idx columns,
 ) noexcept nogil:
     """One lane from each of `lanes * n` source rows, to `lanes` lanes of n target rows."""
     cdef int n = 16 // size, lane, i
@@ -105,7 +105,35 @@ cdef inline void _any_sources(
             rows[i] = insert(rows[i], src + src_rows[lane * n + i], lane)
     _transpose_items(rows, size)
     for i in range(n):
-        _emit(dst + dst_rows[i], rows[i], 16 * lanes, hints, mode)
+        if i < columns:
+            _emit(dst + dst_rows[i], rows[i], 16 * lanes, hints, mode)
+
+
+cdef inline void _any_targets(
+    char* dst, const char* src, const idx* src_rows, const idx* dst_rows, const Hints* hints,
+    int size, idx sources,
+) noexcept nogil:
+    """The mirror image: a vector from each of n source rows, to one lane of each target row."""
+    cdef int n = 16 // size, lane, i
+    cdef vec rows[16]
+    for i in range(n):
+        rows[i] = _fetch(src + src_rows[i], hints, PREFETCHING) if i < sources else _zero(U8, False)
+    _transpose_items(rows, size)
+    for lane in range(LANES):
+        for i in range(n):
+            extract(dst + dst_rows[lane * n + i], rows[i], lane)
+
+
+cdef inline void _move_spare(
+    char* dst, const char* src, const Tile* tile, int size, int form
+) noexcept nogil:
+    cdef idx row, column
+    for column in range(tile.columns - tile.spare if form == ANY_TARGETS else 0, tile.columns):
+        for row in range(0 if form == ANY_TARGETS else tile.rows - tile.spare, tile.rows):
+            memcpy(
+                dst + tile.dst_rows[column] + row * size, src + tile.src_rows[row] + column * size,
+                size,
+            )
 
 
 cdef inline void _transpose_all(
@@ -114,37 +142,47 @@ cdef inline void _transpose_all(
 ) noexcept nogil:
     """Cover the rows and columns with tiles; a ragged last one overlaps its neighbour."""
     cdef idx down = 16 // size * (LANES if form == PACKED_SOURCES else lanes)
-    cdef idx across = (
-        16 // size * (LANES if form == LONG_SOURCES else lanes if form == PACKED_SOURCES else 1)
+    cdef idx across = 16 // size * (
+        1 if form == ANY_SOURCES else lanes if form == PACKED_SOURCES else LANES
     )
+    cdef idx last_row = max(tile.rows - down - tile.spare * (form == ANY_SOURCES), 0)
+    cdef idx last_column = max(tile.columns - across - tile.spare * (form == ANY_TARGETS), 0)
     cdef idx row, column, _i
+    cdef bint across_first = form == ANY_SOURCES and tile.columns * size < LINE
     cdef char* to
     cdef const char* source
     for _i in range(outer.count):
-        column = 0
-        while column < tile.columns:
-            column = min(column, tile.columns - across)
-            row = 0
-            while row < tile.rows:
-                row = min(row, tile.rows - down)
-                to, source = dst + row * size, src + column * size
-                if form == LONG_SOURCES:
-                    _long_sources(
-                        to, source, tile.src_rows + row, tile.dst_rows + column, &hints, size,
-                        lanes, mode,
-                    )
-                elif form == PACKED_SOURCES:
-                    _packed_sources(
-                        to, source, tile.src_rows + row, tile.dst_rows + column, &hints, size,
-                        lanes, mode,
-                    )
-                else:
-                    _any_sources(
-                        to, source, tile.src_rows + row, tile.dst_rows + column, &hints, size,
-                        lanes, mode,
-                    )
-                row += down
-            column += across
+        row = column = 0
+        while True:
+            to, source = dst + row * size, src + column * size
+            if form == LONG_SOURCES:
+                _long_sources(
+                    to, source, tile.src_rows + row, tile.dst_rows + column, &hints, size, lanes,
+                    mode,
+                )
+            elif form == PACKED_SOURCES:
+                _packed_sources(
+                    to, source, tile.src_rows + row, tile.dst_rows + column, &hints, size, lanes,
+                    mode,
+                )
+            elif form == ANY_SOURCES:
+                _any_sources(
+                    to, source, tile.src_rows + row, tile.dst_rows + column, &hints, size, lanes,
+                    mode, tile.columns,
+                )
+            else:
+                _any_targets(
+                    to, source, tile.src_rows + row, tile.dst_rows + column, &hints, size,
+                    tile.rows,
+                )
+            if row < last_row and not (across_first and column < last_column):
+                row, column = min(row + down, last_row), 0 if across_first else column
+            elif column < last_column:
+                row, column = row if across_first else 0, min(column + across, last_column)
+            else:
+                break
+        if (form == ANY_SOURCES or form == ANY_TARGETS) and tile.spare:
+            _move_spare(dst, src, &tile, size, form)
         dst += outer.dst
         src += outer.src
 
@@ -182,7 +220,9 @@ cdef inline void _by_lanes(
 cdef inline void _by_form(
     char* dst, const char* src, const Tile* tile, const Loop* outer, const Hints* hints, int size
 ) noexcept nogil:
-    if LANES > 1 and tile.form == LONG_SOURCES:
+    if tile.form == ANY_TARGETS:
+        _transpose_all(dst, src, tile[0], outer[0], hints[0], size, ANY_TARGETS, 1, PREFETCHING)
+    elif LANES > 1 and tile.form == LONG_SOURCES:
         _by_lanes(dst, src, tile, outer, hints, size, LONG_SOURCES)
     elif LANES > 1 and tile.form == PACKED_SOURCES:
         _by_lanes(dst, src, tile, outer, hints, size, PACKED_SOURCES)
@@ -193,7 +233,7 @@ cdef inline void _by_form(
 cdef void transpose(
     char* dst, const char* src, const Tile* tile, const Loop* outer, const Hints* hints
 ) noexcept nogil:
-    """Transpose items of 1, 2, 4 or 8 bytes; rows on both sides hold 16 bytes or more."""
+    """Transpose items of 1, 2, 4 or 8 bytes."""
     if tile.item == 1:
         _by_form(dst, src, tile, outer, hints, 1)
     elif tile.item == 2:
