@@ -69,7 +69,8 @@ def _arg_extreme(out: Any, x: Any, axis: Any, dtype: Any, least: bool) -> Any:
         length, stride = x.shape[along], x.strides[along]
         shape, strides = (own[:along] + own[along + 1 :] for own in (x.shape, x.strides))
     if not length:
-        raise ValueError(f"x has shape {x.shape}, so there is no extreme along axis {axis}")
+        where = "" if axis is None else f" along axis {axis}"
+        raise ValueError(f"x has shape {x.shape}, so there is no extreme{where}")
     chosen, source = _index_dtype(dtype, out, length), dtypes.number(x.dtype)
     if out is not None:
         check_out(out, shape, chosen)

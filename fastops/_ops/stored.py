@@ -139,6 +139,10 @@ def shares_storage(x: Any, source: Any, out: Any, target: Any) -> bool:
             and os.path.samefile(x.filename, out.filename)
         ):
             return one.start < two.stop and two.start < one.stop
+    source, target = (  # xarray would load data that is not in memory, if asked for it.
+        np.asarray(each) if getattr(each, "_in_memory", False) else each
+        for each in (source, target)
+    )
     if isinstance(source, np.ndarray) and isinstance(target, np.ndarray):
         return overlaps(source, target)
     if hasattr(x, "store_path") and hasattr(out, "store_path"):  # zarr

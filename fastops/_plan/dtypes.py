@@ -50,12 +50,12 @@ def number(dtype: DType) -> Number | None:
     return found
 
 
-def convertible(dtype: DType, name: str) -> Number:
+def convertible(dtype: DType, name: str, done: str = "converted") -> Number:
     found = number(dtype)
     if found is None:
         raise TypeError(
             f"{name} has dtype {dtype}, but only bool, integers, float16, bfloat16, float32, "
-            "float64, complex64 and complex128 can be converted"
+            f"float64, complex64 and complex128 can be {done}"
         )
     return found
 

@@ -31,7 +31,7 @@ def _take_in_one(x: Any, position: int) -> Any:
 
 def _take_in(arrays: Any, name: str) -> tuple[Any, ...]:
     if not hasattr(arrays, "__getitem__") or isinstance(arrays, Mapping) or np.isscalar(arrays):
-        raise TypeError(f"{name} is {arrays!r:.80}, but arrays to stack must be in a sequence")
+        raise TypeError(f"{name} is {arrays!r:.80}, but the arrays to join must be in a sequence")
     return take_in_each(arrays, _take_in_one)
 
 
@@ -93,6 +93,11 @@ def _common_dtype(arrays: Sequence[Array], given: list[DType]) -> DType:
     )
 
 
+def _without_rounding(common: DType, wanted: DType) -> DType:
+    """Go straight to an integer type: float64, which NumPy gives to `[]`, has only 53 bits."""
+    return wanted.newbyteorder("=") if common == np.float64 and wanted.kind in "iu" else common
+
+
 def _promotions(given: list[DType], common: DType) -> list[tuple[DType, Any]]:
     """Pair each dtype with its stage to the common one. Only NumPy can promote all but reals."""
     target = dtypes.number(common)
@@ -122,9 +127,11 @@ def plan_join(
     """Plan a result of `shape`, in which the arrays follow one another along `axis`."""
     given = list(dict.fromkeys([x.dtype for x in arrays]))
     common, ndim = _common_dtype(arrays, given), len(shape)
+    dtype, scale, shift = conversion
+    if dtype is not None and scale is None and shift is None:
+        common = _without_rounding(common, np.dtype(dtype))
     promotions = _promotions(given, common)
     promotes = any([promoter for _, promoter in promotions])
-    dtype, scale, shift = conversion
     convert = Conversion(common, shape, out, dtype, scale, shift)
     Result(out, shape, convert.dtype)  # for its checks
     if out is not None and out.dtype != convert.dtype:  # It has the other byte order.

@@ -40,7 +40,7 @@ class Reduction:
     ) -> None:  # fmt: skip
         """`ignore_nan` ends up false for terms that have no NaN. `empty` has the result's dtype."""
         self.kind = option(reduce, "reduce", REDUCTIONS)
-        self.source = terms = dtypes.convertible(source, name)
+        self.source = terms = dtypes.convertible(source, name, "reduced")
         self.ignore_nan = flag(ignore_nan, "ignore_nan") and terms.scalar_type >= F16
         self.return_indices = flag(return_indices, "return_indices")
         if self.is_extreme and terms.is_complex:

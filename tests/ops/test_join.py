@@ -238,3 +238,10 @@ def test_factors_that_repeat_along_a_long_row(shape, instruction_set):
     x = pixels(9000 // np.prod(shape), *shape[:-1], shape[-1] if shape[-1] > 1 else 3)
     options = {"scale": rng.random(shape, "f4"), "shift": rng.random(shape[-1], "f4")}
     assert fuzz.try_call("to_plain", [x], options) == "checked"
+
+
+@pytest.mark.parametrize("other", [[], np.array([-1]), np.array([0.5])])
+def test_an_integer_dtype_rounds_no_large_integer(other):
+    large = np.array([2**62 + 1], "u8")
+    assert fo.concatenate([large, other], dtype="i8")[0] == 2**62 + 1
+    assert fo.pad_stack([large, other], dtype="i8")[0, 0] == 2**62 + 1

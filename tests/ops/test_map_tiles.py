@@ -283,3 +283,10 @@ def test_zarr_to_zarr_under_a_cap_on_the_address_space(tmp_path):
     short, long = map(int, modes.run_python(code, cwd=tmp_path).split())
     print(f"peak: {short} kB, then {long} kB")
     assert long < 1.15 * short
+
+
+def test_an_out_that_overlaps_x_is_seen_through_xarray():
+    xarray, x = pytest.importorskip("xarray"), np.ones((8, 8), "f4")
+    for source, out in [(xarray.DataArray(x), x), (x, xarray.DataArray(x))]:
+        with pytest.raises(ValueError, match="overlaps"):
+            fo.map_tiles(np.negative, source, (4, 4), out=out)

@@ -8,18 +8,20 @@ from reference.pads import padded_positions
 from reference.positions import pick_or_fill
 
 
-def _promoted(arrays):
+def _promoted(arrays, dtype=None, scale=None, shift=None):
     arrays = [logical(x) for x in arrays]
-    dtype = np.concatenate([np.empty(0, x.dtype) for x in arrays]).dtype
-    return [x.astype(dtype) for x in arrays]
+    common = np.concatenate([np.empty(0, x.dtype) for x in arrays]).dtype
+    if common == "f8" and np.dtype(dtype).kind in "iu" and scale is None and shift is None:
+        return [to_plain(x, dtype=dtype) for x in arrays]
+    return [x.astype(common) for x in arrays]
 
 
 def concatenate(arrays, axis=0, **conversion):
-    return to_plain(np.concatenate(_promoted(arrays), axis), **conversion)
+    return to_plain(np.concatenate(_promoted(arrays, **conversion), axis), **conversion)
 
 
 def stack(arrays, axis=0, **conversion):
-    return to_plain(np.stack(_promoted(arrays), axis), **conversion)
+    return to_plain(np.stack(_promoted(arrays, **conversion), axis), **conversion)
 
 
 def padded_shape(arrays, shape):
@@ -42,7 +44,7 @@ def pad_stack(
     arrays, shape=None, *, align="start", crop=False, mode="constant", constant_values=None,
     **conversion,
 ):  # fmt: skip
-    arrays = _promoted(arrays)
+    arrays = _promoted(arrays, **conversion)
     shape = padded_shape(arrays, shape)
     align = [align] * len(shape) if isinstance(align, str) else align
     positions, first = np.full((len(arrays), *shape), -1), 0
