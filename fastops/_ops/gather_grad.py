@@ -13,6 +13,7 @@ from fastops._plan.arguments import bounded, integers
 from fastops._plan.axes import SeveralAxes, names_several
 from fastops._plan.conversion import Accumulation, accumulation
 from fastops._plan.copies import copy, plain, zeros
+from fastops._plan.dtypes import INTP
 from fastops._plan.indices import INDICES, Lookup, rows_of
 from fastops._plan.operators import SOURCE, planned
 from fastops._plan.pieces import clearing
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 _BAND_BYTES = 1 << 20  # the least of wide sums that is worth a pass over the indices
 _ITEMS_A_PASS = 8  # of a row, for each such pass
+_LEAST_BANDS = 8
 _MOST_BANDS = 64
 
 
@@ -45,8 +47,11 @@ def _through_bands(
     """Add up a band of rows at a time in the wider type of the sums, and narrow it."""
     out, grad, indices, _, _, batch_dims, mode, elementwise, _ = arguments
     axis, length, wide = lookup.axis, shape[lookup.axis], sums.sum.native
-    worthwhile = math.prod(shape) * wide.itemsize // _BAND_BYTES
-    bands = min(worthwhile, grad.size // max(indices.size, 1) // _ITEMS_A_PASS, _MOST_BANDS)
+    size, count = math.prod(shape) * wide.itemsize, max(indices.size, 1)
+    affordable = min(grad.size // count // _ITEMS_A_PASS, _MOST_BANDS)
+    if size > 2 * count * INTP.itemsize:  # Otherwise the rows of the indices would be no smaller.
+        affordable = max(affordable, _LEAST_BANDS)
+    bands = min(size // _BAND_BYTES, affordable)
     if bands < 2:
         whole = _gather_grad(None, grad, indices, shape, axis, batch_dims, mode, elementwise, wide)
         return copy(whole, None if out is not None else sums.dtype, out)

@@ -275,3 +275,11 @@ def test_a_conversion_makes_no_full_size_temporary(name, source):
         result, peak = result_and_peak(LARGE[name], x)
         assert 0 <= peak - (result.data if name == "reorder" else result).nbytes < allowance
         assert result_and_peak(LARGE[name], x, out=result)[1] < allowance
+
+
+def test_a_narrow_gradient_of_single_numbers_is_summed_in_bands():
+    indices, out = np.arange(0, 4_000_000, 37), np.empty(4_000_000, "f2")
+    grad = np.ones(len(indices), "f4")
+    _, peak = result_and_peak(fo.gather_grad, grad, indices, out.shape, dtype="f2", out=out)
+    assert peak < out.nbytes
+    assert np.array_equal(np.flatnonzero(out), indices)
