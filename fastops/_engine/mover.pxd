@@ -38,7 +38,7 @@ cdef class Mover:
 
 cdef inline idx effort_of(Mover mover, idx size) noexcept:
     """Express a mover's work as the traffic of a plain copy, which takes 0.05 cycles a byte."""
-    return <idx>min(2 * size * max(1, mover.cost / 0.05), 1e18)
+    return <idx>min(2 * size * (1 + mover.cost / 0.05), 1e18)
 
 
 cdef Mover plan_mover(

@@ -70,9 +70,9 @@ ctypedef struct Deputy:
     Signal finished
     Team* team  # NULL tells it to end
 
-# About five microseconds of work. Starting and joining a warm pair of threads takes one to three.
+# About four microseconds of work. Starting and joining a warm pair of threads takes one to three.
 # A larger team may need more; see `Threshold`.
-cdef idx parallel_bytes = 1 << 20
+cdef idx parallel_bytes = 640 << 10
 cdef double BYTES_PER_SECOND = 200e9  # about the most that one core reads and writes
 cdef double COLD_BYTES_PER_SECOND = 50e9  # the same, once other work has had the caches
 cdef double WORTH_PAIRING = 0.0001  # seconds of work, since the deputy is mostly asleep
@@ -367,6 +367,11 @@ def set_policy(idx min_bytes, bint govern):
 def statistics():
     """Give the number of parallel calls so far, and into how many parts the last was cut."""
     return teams_run, last_parts
+
+
+def pause():
+    """Pause the team as contention would, for a test."""
+    governor.collide(now())
 
 
 def rehearse(idx part):

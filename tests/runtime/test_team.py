@@ -178,3 +178,16 @@ def test_the_rounding_mode_changes_no_bit_and_stays_set():
         pytest.skip("the value of FE_UPWARD is not known here")
     change = f"ctypes.CDLL(None).fesetround({upward})"
     assert bits_under(change, "one + tiny > one") == ["True"] * 10
+
+
+def test_a_paused_team_leaves_large_calls_to_a_pair():
+    code = """
+        fo.set_num_threads(2)
+        team.set_policy(0, True)
+        allowed, before = os.sched_getaffinity(0), tasks()
+        team.pause()
+        print(kernel(), team.statistics()[0], len(tasks() - before) <= 2)
+        print(all(os.sched_getaffinity(task) == allowed for task in tasks()))
+        print(eventually(lambda: tasks() == before))
+    """
+    assert run(code).split() == ["True", "1", "True", "True", "True"]
