@@ -21,7 +21,7 @@ from fastops._engine.convert cimport as_stored
 from fastops._engine.intake cimport Indices
 from fastops._engine.listing cimport (
     MOST_AHEAD, RUN, STAGED_STRIP_BYTES, STRIP_BYTES, Listing, Strip, Terms, bag_end,
-    finish_without_nan, lay_out_listing, list_rows, listed_bags, unit_weight,
+    finish_without_nan, lay_out_listing, list_rows, list_short_bags, listed_bags, unit_weight,
 )
 from fastops._engine.loops cimport Walk, start_walk, step_walk
 from fastops._engine.stages cimport MOST_EFFORT, Fitting, Reader
@@ -403,25 +403,18 @@ cdef class BagReader(Reader):
         cdef int along_bags = loop_along(block.grid, OFFSETS)
         cdef idx first = block.start[along_bags] if along_bags >= 0 else 0, bag = first
         cdef idx last = first + (block.extent[along_bags] if along_bags >= 0 else 1)
-        cdef idx begin, end, previous, count, most
+        cdef idx begin, end, count
         cdef idx saved[MAX_LOOPS]
         cdef Call* call = block.call
         cdef Reducing job
         self._begin(&job, block, result, saved)
         while bag < last:
-            previous = begin = end = bag_end(call, bag - 1)
-            count, most = 0, min(last - bag, job.listing.most)
-            while count < most:
-                end = max(bag_end(call, bag + count), previous)
-                if end - previous > RUN or end - begin > job.listing.most:
-                    break
-                job.listing.ends[count], previous, count = end - begin, end, count + 1
+            begin = bag_end(call, bag - 1)
+            count = list_short_bags(&job.listing, call, bag, last - bag, begin)
             if count:
-                job.listing.count = count
                 list_rows(&job.terms, &job.listing, call, begin)
-                self._each_strip(&job, bag - first, begin, previous, SHORT_BAGS)
+                self._each_strip(&job, bag - first, begin, begin, SHORT_BAGS)
             else:  # The tree has room for the longest bag that the check saw.
-                self._each_strip(
-                    &job, bag - first, begin, min(end, begin + call.longest_bag), LONG_BAG
-                )
+                end = min(max(bag_end(call, bag), begin + 1), begin + call.longest_bag)
+                self._each_strip(&job, bag - first, begin, end, LONG_BAG)
             bag += max(count, 1)

@@ -15,10 +15,11 @@ from fastops._engine.blocks cimport (
 from fastops._engine.border cimport Box, BoxAxis, plan_rows, read_box
 from fastops._engine.bordered cimport BorderReader
 from fastops._engine.loops cimport sort_by_stride
+from fastops._engine.mover cimport STREAMED_ROW, Mover
 from fastops._engine.stages cimport Fitting
-from fastops._engine.strided cimport BlockMover, move_block, plan_block_mover
+from fastops._engine.strided cimport BlockMover, move_block, plan_block_mover, run_of
 from fastops._runtime.sizes cimport LINE, idx, round_up
-from fastops._simd.table cimport MAX_LOOPS, Hints
+from fastops._simd.table cimport MAX_LOOPS, Hints, stream_bytes
 
 cdef enum:
     BAND_BYTES = 32768
@@ -150,6 +151,15 @@ cdef class WindowReader(BorderReader):
             grid, NULL if fitting.budget else strides_of(grid, TARGET), self.band_strides, item,
             False
         )
+        # Long runs of a large result can be streamed from scratch, whatever their alignment.
+        fitting.wants_scratch = (
+            not fitting.budget and total * item > stream_bytes
+            and not (<Mover>self.mover.movers[0]).writes_whole_lines
+            and run_of(grid, TARGET, item) * item >= STREAMED_ROW
+            and (<Mover>self.mover.movers[0]).shuffle is None
+        )
+        if fitting.wants_scratch:
+            self.mover = plan_block_mover(grid, NULL, self.band_strides, item, False)
         if grid.blocks > 1:
             band.mode, band.item = self.mode, item
             self.cell = plan_rows(&band, uncut, &self.cell_axes)

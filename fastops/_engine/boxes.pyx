@@ -31,6 +31,8 @@ cdef enum:
     CELL_REPEATS = 16  # fewer do not repay a table
     CELLS_AHEAD = 8  # passes of a table by which it prefetches
 
+cdef double STAGED_FROM = 1.5  # times the size from which streaming pays if it needs no extra pass
+
 
 cdef bint crosses_rows(const Loop* loops, int ndim) noexcept nogil:
     """Tell whether the target's rows take far steps in the source, which has nearer ones."""
@@ -68,7 +70,7 @@ cdef void size_box_blocks(Grid* grid, const idx* source, bint streams, Fitting* 
     cdef int loop
     fitting.traffic = <idx>min(<double>total * (item + grid.item[TARGET]), 1e18)
     fitting.effort = fitting.traffic
-    fitting.wants_scratch = turns or (fitting.traffic > stream_bytes and not streams)
+    fitting.wants_scratch = turns or (fitting.traffic > STAGED_FROM * stream_bytes and not streams)
     if turns:
         budget = min(budget, max(1, TURNED_BYTES // max(item, grid.item[TARGET])))
     elif fitting.wants_scratch and not fitting.budget:

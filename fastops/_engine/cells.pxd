@@ -2,7 +2,6 @@ from fastops._runtime.sizes cimport idx
 from fastops._simd.vector cimport u32
 
 cdef enum:
-    RUN = 128  # terms between two spills, and the most rows in a chunk
     AHEAD = 48  # cells to prefetch, in a table that is larger than the cache
 
 # A sum with its rounding error beside it.
@@ -15,10 +14,12 @@ ctypedef struct Table:
     char* cells  # The one before the first takes what has no group.
     idx cell_bytes
     idx row
-    u32* slots  # for each group that has spilled, its place among those
+    idx columns  # that spill: those of a row, and then its count
+    u32* slots  # for each group that has spilled, its place among those, from 1; or else 0
     idx* owners  # the reverse
     Exact* spills  # a row for each
     idx spilled
+    bint is_settled  # the groups have had so many terms that few more will be their extremes
 
 # What a chunk is tallied from, and the memory to prefetch meanwhile.
 ctypedef struct Chunk:
@@ -26,12 +27,16 @@ ctypedef struct Chunk:
     idx count
     idx ahead
     const char* next_indices
-    const char* next_terms
+    idx terms_ahead  # bytes
+    const int* numbers  # for rows, as in a `Tally`
+    idx row_stride
+    const char* weights
 
 # How the tables of a column's partitions become its results.
 ctypedef struct Merging:
     idx partitions
     idx table_bytes
+    bint has_rows  # whose counts have the type of their terms
     const char* empty
     bint empty_is_zero
 

@@ -1,20 +1,22 @@
 """The tables into which groups are tallied.
 
-A group's cell is a row of running results, followed by the count of its terms. After each RUN
-terms, a float sum is spilled into a wider one, so it is accurate at any length. Counting takes as
-long as adding, so a plain sum of single numbers does without, if it is exact or wide enough.
+A group's cell is a row of running results, followed by the count of its terms. After each
+TALLY_RUN terms, a float sum is spilled into a wider one, so it is accurate at any length. For
+single numbers, counting takes as long as adding, so a plain sum does without, if it is exact or
+wide enough.
 """
 
 from libc.math cimport INFINITY, isfinite
 from libc.string cimport memset
 
-from fastops._engine.stages cimport MOST_EFFORT
 from fastops._simd.extremes cimport MAX, MEAN, MIN, SUM
-from fastops._simd.table cimport Lookup, Loop, leaves
+from fastops._simd.table cimport TALLY_RUN, Tally, leaves
 from fastops._simd.vector cimport F32, F64, U64, f32, f64, prefetch, size_of, u64
 
-cdef enum:
-    UNCOUNTED = -1  # in place of a reduction: a sum whose cells have no counts
+cdef enum:  # ways to enter a term, beside the reductions
+    UNCOUNTED = -1  # a sum whose cells have no counts
+    RARE_MAX = -2  # Few terms win, so a branch is quicker than a store.
+    RARE_MIN = -3
 
 ctypedef fused Term:
     f32
@@ -22,19 +24,15 @@ ctypedef fused Term:
     u64
 
 
-cdef inline u32* _count_of(const Table* table, Term* cell) noexcept nogil:
-    return <u32*>(cell + table.row)
-
-
 cdef void _spill(Table* table, Term* cell, idx group) noexcept nogil:
     cdef double total, taken
     cdef idx k
-    if _count_of(table, cell)[0] < 2 * RUN:
-        table.slots[group], table.owners[table.spilled] = table.spilled, group
-        memset(table.spills + table.spilled * table.row, 0, table.row * sizeof(Exact))
-        table.spilled += 1
-    cdef Exact* sums = table.spills + table.slots[group] * table.row
-    for k in range(table.row):
+    if not table.slots[group]:
+        memset(table.spills + table.spilled * table.columns, 0, table.columns * sizeof(Exact))
+        table.owners[table.spilled], table.spilled = group, table.spilled + 1
+        table.slots[group] = table.spilled
+    cdef Exact* sums = table.spills + (table.slots[group] - 1) * table.columns
+    for k in range(table.columns):
         total = sums[k].total + cell[k]
         taken = total - sums[k].total
         sums[k].error += (sums[k].total - (total - taken)) + (cell[k] - taken)
@@ -62,11 +60,24 @@ cdef inline void _enter(Table* table, Term* cells, idx group, Term term, int way
     elif way == SUM:
         cell[0] = held + term
         count[0] += 1
-        if Term is not u64 and count[0] % RUN == 0:
+        if Term is not u64 and count[0] % TALLY_RUN == 0:
             _spill(table, cell, group)
-    else:  # A NaN that is held stays, but a new one is left for later.
+    elif way == MAX or way == MIN:  # A NaN that is held stays, but a new one is left for later.
         count[0] = 1
         cell[0] = (term if term > held else held) if way == MAX else (term if term < held else held)
+    elif not (term < held if way == RARE_MAX else term > held):
+        count[0] = 1
+        if _replaces(term, held, MAX if way == RARE_MAX else MIN):
+            cell[0] = term
+
+
+cdef inline void _enter_four(
+    Table* table, Term* cells, const idx* groups, const Term* terms, int way
+) noexcept nogil:
+    _enter(table, cells, groups[0], terms[0], way)
+    _enter(table, cells, groups[1], terms[1], way)
+    _enter(table, cells, groups[2], terms[2], way)
+    _enter(table, cells, groups[3], terms[3], way)
 
 
 cdef inline void _tally_numbers(
@@ -78,11 +89,11 @@ cdef inline void _tally_numbers(
     cdef int has_nan = 0
     while i + 8 <= chunk.count:
         prefetch(chunk.next_indices + i * 8)
-        prefetch(chunk.next_terms + i * sizeof(Term))
+        prefetch(<const char*>(terms + i) + chunk.terms_ahead)
         for k in range(8 if chunk.ahead else 0):
             prefetch(<const char*>(cells + _words(way) * groups[i + k + AHEAD]))
-        for k in range(8):
-            _enter(table, cells, groups[i + k], terms[i + k], way)
+        _enter_four(table, cells, groups + i, terms + i, way)
+        _enter_four(table, cells, groups + i + 4, terms + i + 4, way)
         i += 8
     for k in range(i, chunk.count):
         _enter(table, cells, groups[k], terms[k], way)
@@ -97,35 +108,16 @@ cdef inline void _tally_numbers(
 cdef inline void _tally_rows(
     Table* table, const Term* terms, Chunk chunk, int reduction
 ) noexcept nogil:
-    """The leaves take no row -1, so they get the table from that row on."""
-    cdef int scalar_type = F32 if Term is f32 else F64 if Term is f64 else U64
-    cdef idx row_bytes = table.row * sizeof(Term), cell_bytes = table.cell_bytes, due = 0, i
-    cdef char* counts = table.cells + row_bytes
-    cdef u32* count
-    cdef idx rows[RUN]
-    cdef idx full[RUN]
-    for i in range(chunk.count):
-        if chunk.ahead:
-            prefetch(table.cells + chunk.groups[i + chunk.ahead] * cell_bytes)
-        prefetch(chunk.next_indices + i * 8)
-        prefetch(chunk.next_terms + i * row_bytes)
-        count, rows[i] = <u32*>(counts + chunk.groups[i] * cell_bytes), chunk.groups[i] + 1
-        count[0] += 1
-        if count[0] % RUN == 0:
-            full[due], due = chunk.groups[i], due + 1
-    cdef Lookup lookup = Lookup(
-        indices=<const char*>rows, index_size=sizeof(idx), index_step=0, count=chunk.count,
-        available=chunk.count, length=<idx>MOST_EFFORT, table_stride=cell_bytes, table_step=0,
-        list_stride=row_bytes, positions=NULL, row_bytes=row_bytes, outer=Loop(1, 0, 0), ahead=0,
-        sweep=0, stream=False,
+    cdef idx full[TALLY_RUN]
+    cdef idx i
+    cdef Tally job = Tally(
+        table.cells, table.cell_bytes, chunk.groups, chunk.count, chunk.ahead, <const char*>terms,
+        chunk.numbers, chunk.row_stride, table.row * sizeof(Term), chunk.weights,
+        chunk.next_indices, chunk.terms_ahead, &full[0],
     )
-    cdef char* cells = table.cells - cell_bytes
-    if reduction != SUM:
-        leaves.scatter_extreme(cells, <const char*>terms, scalar_type, reduction == MIN, &lookup)
-        return
-    leaves.scatter(cells, <const char*>terms, scalar_type, &lookup)
-    for i in range(0 if Term is u64 else due):
-        _spill(table, <Term*>(table.cells + full[i] * cell_bytes), full[i])
+    cdef int scalar_type = F32 if Term is f32 else F64 if Term is f64 else U64
+    for i in range(leaves.tally_rows(&job, scalar_type, reduction)):
+        _spill(table, <Term*>(table.cells + full[i] * table.cell_bytes), full[i])
 
 
 cdef inline void _tally(
@@ -141,6 +133,10 @@ cdef inline void _tally(
         _tally_numbers(table, terms, chunk, UNCOUNTED)
     elif reduction == SUM or Term is u64:
         _tally_numbers(table, terms, chunk, SUM)
+    elif table.is_settled and reduction == MAX:
+        _tally_numbers(table, terms, chunk, RARE_MAX)
+    elif table.is_settled:
+        _tally_numbers(table, terms, chunk, RARE_MIN)
     elif reduction == MAX:
         _tally_numbers(table, terms, chunk, MAX)
     else:
@@ -160,22 +156,28 @@ cdef void unspill(const Table* table, int scalar_type) noexcept nogil:
     cdef char* item
     cdef Exact spill
     for slot in range(table.spilled):
-        for k in range(table.row):
+        for k in range(table.columns):
             item = table.cells + table.owners[slot] * table.cell_bytes + k * size_of(scalar_type)
             total = (<f32*>item)[0] if scalar_type == F32 else (<f64*>item)[0]
-            spill = table.spills[slot * table.row + k]
+            spill = table.spills[slot * table.columns + k]
             total += spill.error if isfinite(spill.total) else 0
             _set(item, scalar_type, spill.total + total)
 
 
+cdef inline double _count_at(const Term* count, bint has_rows) noexcept nogil:
+    """The cell of a max or min counts 1 once it has a term, and until then holds an infinity."""
+    if not has_rows:
+        return (<const u32*>count)[0]
+    return <double>count[0] if 0 < count[0] < INFINITY else 0
+
+
 cdef inline void _merge(
     char* dst, const Term* first, const char* counts, const idx* loop, Merging job, int reduction
-
 ) noexcept nogil:
-    cdef idx partitions = job.partitions, step = job.table_bytes // sizeof(Term), terms, k, p
+    cdef idx partitions = job.partitions, step = job.table_bytes // sizeof(Term), k, p
     cdef idx count = loop[0], dst_stride = loop[1], stride = loop[2], count_stride = loop[3]
     cdef Term held, nothing = (<const Term*>job.empty)[0]
-    cdef double total
+    cdef double total, terms
     cdef bint counted = reduction != SUM or not job.empty_is_zero
     cdef bint is_dense = stride == dst_stride == <idx>sizeof(Term)
     if reduction == SUM and partitions == 2 and job.empty_is_zero:
@@ -186,10 +188,10 @@ cdef inline void _merge(
             first = <const Term*>(<const char*>first + stride)
         return
     for k in range(count):
-        held, terms = first[0], (<const u32*>counts)[0] if counted else 1
+        held, terms = first[0], _count_at(<const Term*>counts, job.has_rows) if counted else 1
         total = held
         for p in range(1, partitions):
-            terms += (<const u32*>(counts + p * step * sizeof(Term)))[0] if counted else 0
+            terms += _count_at(<const Term*>counts + p * step, job.has_rows) if counted else 0
             if Term is u64:
                 held += first[p * step]
             elif reduction < MAX:
@@ -209,7 +211,7 @@ cdef void clear_cells(
     cdef double least = -INFINITY if reduction == MAX else INFINITY
     cdef idx cell, k
     memset(cells, 0, (groups + 1) * table.cell_bytes)
-    for k in range(table.row if reduction >= MAX else 0):
+    for k in range(table.columns if reduction >= MAX else 0):
         for cell in range(groups + 1):
             _set(cells + cell * table.cell_bytes + k * size_of(scalar_type), scalar_type, least)
 

@@ -4,6 +4,7 @@ Each block of the result has one owner, which zeroes it and adds what maps into 
 axis the border rule gives a few runs of padded coordinates. For each combination of runs,
 kernel offsets are taken in ascending order, and each is one strided add. That order does not
 depend on blocks, threads or strides. `folding` chooses the blocks, and how to keep rows long.
+Where it can, `rowwise` takes the same terms in the same order, but adds them in registers.
 """
 
 cimport cython
@@ -11,9 +12,10 @@ cimport cython
 from fastops._engine.blocks cimport SCALE, SOURCE, TARGET, Block, View, distance_to_next, stride_in
 from fastops._engine.border cimport Run, border_run
 from fastops._engine.folding cimport (
-    Axis, Folding, WindowStrides, next_covered, steps_within, touching,
+    Axis, Folding, Progress, Region, Summing, WindowStrides, next_covered, steps_within, touching,
 )
 from fastops._engine.mover cimport add_loops, clear_bytes, move_loops
+from fastops._engine.rowwise cimport suits_rows, sum_by_rows
 from fastops._engine.strided cimport clear_block, move_block
 from fastops._runtime.sizes cimport idx
 from fastops._runtime.team cimport Span
@@ -22,42 +24,18 @@ from fastops._simd.table cimport MAX_LOOPS, Hints, Loop
 cdef enum:
     AHEAD = 6144  # bytes of windows to prefetch
 
-# Padded coordinates [begin, end) add to the block's `index`, `index + step`, ...
-ctypedef struct Region:
-    idx begin
-    idx end
-    idx index
-    idx step
-
-# One axis of the block that is being summed.
-ctypedef struct Progress:
-    idx start
-    idx extent
-    idx sum_stride
-    idx first_staged
-    Region region
-
 # Where one add begins in each array.
 ctypedef struct Place:
     char* sums
     const char* windows
     const char* scale
 
-ctypedef struct Summing:
-    Block* block
-    const char* windows[2]  # in place, and staged
-    char* sums
-    bint staged
-    bint flat  # some region adds many coordinates to one
-    Progress axes[MAX_LOOPS]
-    Loop loops[2 * MAX_LOOPS]  # of one add: two for each axis
-    idx scale_strides[2 * MAX_LOOPS]
-
 
 @cython.final
 cdef class FoldReader(Folding):
     def __repr__(self):
-        return f"FoldReader, staged by {self.stage}, phases by {self.interleave}"
+        sliding = ", sliding" * self.slides
+        return f"FoldReader, staged by {self.stage}{sliding}, phases by {self.interleave}"
 
     cdef inline char* _sum_at(
         self, const Summing* job, int k, char* sums, idx coordinate
@@ -202,18 +180,20 @@ cdef class FoldReader(Folding):
                 )
             at += run.count
 
-    cdef void _fill_stage(self, Summing* job) noexcept nogil:
+    cdef size_t _find_stage(self, Summing* job, const idx* start) noexcept nogil:
+        """Note the first staged positions of the block at `start`, and return their address."""
         cdef const char* first = job.windows[0]
         cdef const Axis* axis
+        cdef idx begin
         cdef int k
         for k in range(self.ndim):
             axis = self.axes + k
+            begin = axis.before + (start[axis.loop] if axis.loop >= 0 else 0)
             job.axes[k].first_staged = min(
-                touching(axis, job.axes[k].start + axis.before, axis.padded).begin,
-                axis.positions - axis.staged,
+                touching(axis, begin, axis.padded).begin, axis.positions - axis.staged
             )
             first += job.axes[k].first_staged * axis.windows[0].position
-        self.stage.run(<char*>job.windows[1], first, Hints(False, 0, 0), NULL)
+        return <size_t>first
 
     cdef void _copy_inside(self, Summing* job, bint into_target) noexcept nogil:
         cdef const Block* block = job.block
@@ -232,6 +212,55 @@ cdef class FoldReader(Folding):
                     (block.following[axis.loop] - job.axes[k].start) * job.loops[k].src
                 )
         move_loops(job.sums, inside, self.sum_item, job.loops, self.ndim, hints)
+
+    cdef inline void _fill_stage(self, const Summing* job, size_t windows) noexcept nogil:
+        self.stage.run(<char*>job.windows[1], <const char*>windows, Hints(False, 0, 0), NULL)
+
+    cdef inline void _clear(self, const Summing* job, View result) noexcept nogil:
+        if self.phases > 1:
+            clear_bytes(job.sums, self.sum_bytes, False)
+        else:
+            clear_block(job.block, result, self.sum_item, False)
+
+    cdef void _add_runs(self, Summing* job, View result) noexcept nogil:
+        job.staged &= not self.slides
+        if job.staged:
+            self._fill_stage(job, self._find_stage(job, job.block.start))
+        if self.copies:
+            self._copy_inside(job, result.strides != job.block.dense)
+        else:
+            self._clear(job, result)
+        self._add_regions(job, self.ndim - 1, job.staged, False, True)
+
+    cdef void _sum_rows(self, Summing* job) noexcept nogil:
+        """Reading this block's windows, or their stage, prefetches the next block's."""
+        cdef size_t upcoming = self._find_stage(job, job.block.following)
+        cdef size_t windows = self._find_stage(job, job.block.start)
+        if job.staged:
+            self._fill_stage(job, windows)
+            windows = <size_t>job.windows[1]
+        sum_by_rows(
+            self, job, Span(0, self.axes[self.outer].positions),
+            upcoming - windows if job.staged or job.block.call.prefetch else 0,
+        )
+
+    cdef void _slide(self, Summing* job, View result) noexcept nogil:
+        cdef const Axis* axis = self.axes + self.outer
+        cdef Progress* progress = job.axes + self.outer
+        cdef idx begin = progress.start + axis.before, stride = axis.windows[0].position
+        cdef Span left = touching(axis, begin, begin + progress.extent)
+        cdef size_t first = self._find_stage(job, job.block.start), windows
+        first -= progress.first_staged * stride
+        self._clear(job, result)
+        while left.begin < left.end:
+            progress.first_staged = max(left.end - axis.staged, 0)
+            windows = first + progress.first_staged * stride
+            self._fill_stage(job, windows)
+            sum_by_rows(
+                self, job, Span(progress.first_staged, left.end),
+                windows - axis.staged * stride - <size_t>job.windows[1],
+            )
+            left.end = progress.first_staged
 
     cdef void read(self, Block* block, View result, bint stream) noexcept nogil:
         cdef char* interleaved = block.scratch + self.sum_bytes
@@ -252,15 +281,13 @@ cdef class FoldReader(Folding):
                     axis.scratch_stride if self.phases > 1 else stride_in(result, axis.loop)
                 )
                 dense_strides[axis.loop] = axis.interleaved_stride
-        if self.stage is not None:
-            self._fill_stage(&job)
-        if self.copies:
-            self._copy_inside(&job, result.strides != block.dense)
-        elif self.phases > 1:
-            clear_bytes(job.sums, self.sum_bytes, False)
+        job.staged = self.stage is not None
+        if not suits_rows(self, &job):
+            self._add_runs(&job, result)
+        elif self.slides:
+            self._slide(&job, result)
         else:
-            clear_block(block, result, self.sum_item, False)
-        self._add_regions(&job, self.ndim - 1, self.stage is not None, False, True)
+            self._sum_rows(&job)
         if self.phases > 1:
             self.interleave.run(interleaved, job.sums, Hints(False, 0, 0), NULL)
             move_block(

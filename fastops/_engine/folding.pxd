@@ -1,11 +1,15 @@
 """The geometry of one axis of a fold, in coordinates of the padded array."""
 
-from fastops._engine.blocks cimport Grid
+from fastops._engine.blocks cimport Block, Grid
 from fastops._engine.convert cimport Converter
 from fastops._engine.mover cimport Mover
 from fastops._engine.stages cimport Reader
 from fastops._runtime.sizes cimport ceil_div, idx
 from fastops._runtime.team cimport Span
+from fastops._simd.table cimport MAX_LOOPS, Loop
+
+cdef enum:
+    MOST_OUTER_TAPS = 128  # for `rowwise`: kernel offsets on all axes but the last
 
 # How far an array that is shaped like the windows moves, for each position and kernel offset.
 ctypedef struct WindowStrides:
@@ -30,6 +34,31 @@ ctypedef struct Axis:
     bint by_position
     bint sparse  # most padded coordinates are in no window
 
+# Padded coordinates [begin, end) add to the block's `index`, `index + step`, ...
+ctypedef struct Region:
+    idx begin
+    idx end
+    idx index
+    idx step
+
+# One axis of the block that is being summed.
+ctypedef struct Progress:
+    idx start
+    idx extent
+    idx sum_stride
+    idx first_staged
+    Region region
+
+ctypedef struct Summing:
+    Block* block
+    const char* windows[2]  # in place, and staged
+    char* sums
+    bint staged
+    bint flat  # some region adds many coordinates to one
+    Progress axes[MAX_LOOPS]
+    Loop loops[2 * MAX_LOOPS]  # of one add: two for each axis
+    idx scale_strides[2 * MAX_LOOPS]
+
 
 cdef class Folding(Reader):
     cdef bytearray storage
@@ -41,6 +70,7 @@ cdef class Folding(Reader):
     cdef idx window_item
     cdef idx sum_item
     cdef idx traffic
+    cdef Span window_span  # the bytes of the windows, from their first item
     cdef int inner  # the last axis with a kernel or a stride
     cdef int outer  # and the first
     cdef idx phases
@@ -48,12 +78,15 @@ cdef class Folding(Reader):
     cdef idx sum_bytes  # of each of the two buffers that phases need
     cdef idx stage_bytes
     cdef bint copies  # no axis has a kernel, so the inside is copied instead of added to zeros
+    cdef bint may_sum_rows
+    cdef bint slides
     cdef Mover stage
     cdef Mover interleave
 
     cdef bint _choose_rows(self) noexcept
     cdef double measure_stage(self, const Grid* grid) noexcept nogil
     cdef bint _size_blocks(self, Grid* grid, idx budget, bint staging) noexcept
+    cdef bint _try_sliding(self, Grid* grid) noexcept
     cdef int _plan_phases(self) except -1
     cdef int _plan_stage(self) except -1
 

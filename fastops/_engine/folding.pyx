@@ -1,25 +1,31 @@
 """Fits a fold: sizes its blocks, and lays out their scratch. `fold` does the adding.
 
-Three things keep the adds' rows long:
+Four things keep the adds' rows long:
 by position  with a long kernel, add a window's row at a time, last window first, which is
              the same order for every element
 staging      with a short kernel innermost, first transpose the block's windows in scratch
+sliding      if a plane's windows are too many for that, stage a few positions of its outermost
+             axis at a time, last first, so that none is staged twice
 phases       with a stride, keep every stride-th element together, and interleave at the end
 
 The grid has the result's axes as its loops, unmerged: its first extra track moves along all.
 """
+
+import math
 
 from fastops._engine.blocks cimport TARGET, Fits, cut, product, strides_of, widen
 from fastops._engine.border cimport CONSTANT
 from fastops._engine.mover cimport plan_mover
 from fastops._engine.stages cimport Fitting
 from fastops._runtime.sizes cimport LINE, round_up
-from fastops._simd.table cimport MAX_LOOPS, Loop
-from fastops._simd.vector cimport size_of, sum_type
+from fastops._simd.table cimport MAX_LOOPS, MOST_SHIFTS, Loop
+from fastops._simd.vector cimport F16, F32, F64, size_of, sum_type
 
 cdef enum:
     BLOCK_BYTES = 32768  # the sums stay in L1 while the windows stream past
     STAGE_BYTES = 262144  # half of a small L2
+    SLIDE_BYTES = 131072  # of windows that are staged at a time
+    SLIDING_BYTES = 262144  # of the sums of a block that slides
     LONG_ROW = 48  # bytes from which adding rows in place beats a transposition
     WORTH_STAGING = 4096  # bytes of traffic
 
@@ -33,13 +39,13 @@ cdef class Folding(Reader):
         """`axes` are `FoldAxis`es, in the order of the result's."""
         cdef Axis* axis
         cdef int loop = 0
-        cdef idx read = window_item, written = window_item
+        cdef idx read = window_item, written = window_item, reach
         self.storage = bytearray(len(axes) * sizeof(Axis))
         self.axes = <Axis*><char*>self.storage
         self.mode, self.term_type, self.converter = mode, term_type, converter
         self.window_item, self.sum_item = window_item, size_of(sum_type(term_type))
         self.inner = self.outer = -1
-        self.keeps_order = True
+        self.keeps_order, self.window_span = True, Span(0, window_item)
         self.copies = term_type == sum_type(term_type) and converter is None
         for values in reversed(axes):
             axis = self.axes + self.ndim
@@ -48,6 +54,12 @@ cdef class Folding(Reader):
                 axis.dilation, (axis.windows[0].position, axis.windows[0].kernel),
                 (axis.scale.position, axis.scale.kernel),
             ) = values
+            for reach in (
+                (axis.positions - 1) * axis.windows[0].position,
+                (axis.kernel - 1) * axis.windows[0].kernel,
+            ):
+                self.window_span.begin += min(reach, 0)
+                self.window_span.end += max(reach, 0)
             if axis.length == axis.positions == axis.kernel == 1 and not axis.before:
                 continue
             axis.loop, loop = loop if axis.length > 1 else -1, loop + (axis.length > 1)
@@ -58,6 +70,12 @@ cdef class Folding(Reader):
                 self.inner, self.outer = self.ndim if self.inner < 0 else self.inner, self.ndim
             self.ndim += 1
         self.traffic = read + written
+        taps = math.prod([values.kernel for values in axes])
+        self.may_sum_rows = (
+            mode == CONSTANT and converter is None and term_type in (F16, F32, F64)
+            and self.outer >= 0 and self.axes[0].kernel <= MOST_SHIFTS
+            and taps <= MOST_OUTER_TAPS * self.axes[0].kernel
+        )
 
     cdef bint _choose_rows(self) noexcept:
         """Decide which axes go by position; tell whether the rows are short all the same."""
@@ -92,6 +110,8 @@ cdef class Folding(Reader):
             if self.mode != CONSTANT and axis.extent == axis.length:
                 axis.staged = axis.padded
             axis.staged = min(axis.positions, ceil_div(axis.staged, axis.stride))
+            if self.slides and k == self.outer:
+                axis.staged = min(axis.staged, max(1, <idx>(SLIDE_BYTES / size) // axis.kernel))
             size *= axis.staged * axis.kernel
         return size
 
@@ -121,6 +141,27 @@ cdef class Folding(Reader):
         cut(grid, False)
         self.measure_stage(grid)
         return True
+
+    cdef bint _try_sliding(self, Grid* grid) noexcept:
+        """Take whole rows, and as many as keep the sums in L2 and leave blocks for all threads."""
+        cdef idx budget = min(SLIDING_BYTES // self.sum_item, product(grid.count, grid.ndim) // 16)
+        cdef const Axis* outer = self.axes + self.outer
+        cdef int k
+        if not self.may_sum_rows or self.outer < 1 or outer.loop < 0:
+            return False
+        for k in range(grid.ndim):
+            grid.extent[k] = grid.count[k] if k <= outer.loop else 1
+        self.slides = self.measure_stage(grid) > STAGE_BYTES
+        grid.extent[outer.loop] = min(outer.length, 8 * (outer.kernel - 1) * outer.dilation + 1)
+        if self.slides and self.measure_stage(grid) <= 2 * STAGE_BYTES and (
+            product(grid.extent, grid.ndim) * self.sum_item <= 2 * SLIDING_BYTES
+        ):
+            widen(grid, outer.loop, budget, NULL, NULL)
+            cut(grid, False)
+            self.measure_stage(grid)
+            return True
+        self.slides = False
+        return False
 
     cdef int _plan_phases(self) except -1:
         """Give each phase a plane of its own, so that interleaving them has long rows."""
@@ -175,7 +216,10 @@ cdef class Folding(Reader):
     cdef int fit(self, Grid* grid, Fitting* fitting) except -1:
         cdef idx budget = fitting.budget or BLOCK_BYTES // self.sum_item
         cdef bint staging = self._choose_rows() and self.traffic > WORTH_STAGING
-        staging = staging and self._size_blocks(grid, budget, True)
+        staging = staging and (
+            (not fitting.budget and self._try_sliding(grid))
+            or self._size_blocks(grid, budget, True)
+        )
         if not staging:
             self._size_blocks(grid, budget, False)
         self._plan_phases()

@@ -13,12 +13,15 @@ from fastops._runtime.team cimport Demand, Span, launch, share
 from fastops._simd.table cimport (
     CLIP, DESCENDS, DROP, GROUPS, NEGATIVE, OUTSIDE, RAISE, WRAP_AROUND, leaves,
 )
-from fastops._simd.vector cimport U8, i64, read_index, size_of
+from fastops._simd.vector cimport U8, read_index, size_of
 
 cnp.import_array()
 
 INDEX_MODES = {"raise": RAISE, "wrap": WRAP_AROUND, "clip": CLIP, "drop": DROP}
 GROUPS_MODE = GROUPS
+
+cdef enum:
+    OFFSETS_AT_ONCE = 512
 
 # Threads only ever set the findings, so they need no lock.
 ctypedef struct Survey:
@@ -99,15 +102,20 @@ cdef class OffsetCheck(Check):
     """The contiguous intp OFFSETS must rise from 0 to the number of indices, or else rows."""
 
     cdef bint passes(self, Call* call) except -1:
-        cdef idx previous = 0, longest = 0, offset, k
-        cdef const i64* offsets = <const i64*>call.data[OFFSETS]
-        cdef bint falls = read_index(call.data[OFFSETS], sizeof(idx)) != 0
-        for k in range(call.offset_count):
-            offset = offsets[k]
-            longest = max(longest, offset - previous)
-            falls, previous = falls | (offset < previous), offset
-        call.longest_bag = longest
-        return not falls and previous == call.index_count
+        cdef idx ends[OFFSETS_AT_ONCE]
+        cdef idx previous = 0, done = 1, count, longest
+        if read_index(call.data[OFFSETS], sizeof(idx)):
+            return False
+        while done < call.offset_count:
+            count = min(call.offset_count - done, <idx>OFFSETS_AT_ONCE)
+            longest = leaves.longest_step(
+                ends, call.data[OFFSETS] + done * sizeof(idx), count, previous
+            )
+            if longest < 0 or ends[count - 1] > call.index_count - previous:
+                return False
+            call.longest_bag = max(call.longest_bag, longest)
+            previous, done = previous + ends[count - 1], done + count
+        return previous == call.index_count
 
 
 @cython.final

@@ -30,6 +30,7 @@ cdef enum:
     MANY_COLUMNS = 32  # more streams defeat the prefetcher, so they go in groups that fill a line
     COLUMN_AHEAD = 128  # bytes to prefetch in each column; more would crowd its cache set
     ROWS_AHEAD = 32  # of the result
+    MANY_TURNS = 32  # through the members in one block, from which each is one strided copy
     SHORT_RUN = 512  # bytes, below which one fill of the block beats one for each gap
 
 
@@ -65,6 +66,17 @@ cdef void _read_runs(
     if fill and members.period * item < SHORT_RUN * members.count:
         _repeat(dst, fill, item, items)
         fill = NULL
+    cdef Loop turns = Loop(items // members.period, 0, members.period * item)
+    if not (fill or begin or items % members.period) and turns.count >= MANY_TURNS:
+        for number in range(members.count):
+            member = member_at(members, number)
+            turns.src = member.run_items * item
+            if turns.src:
+                move_loops(
+                    dst + member.run_start * item, member.data + turn * turns.src, turns.src,
+                    &turns, 1, Hints(False, 0, 0),
+                )
+        return
     while True:
         member = member_at(members, number)
         first = max(member.run_start - begin, 0)

@@ -49,6 +49,9 @@ ctypedef struct Strip:
 cdef char* lay_out_listing(
     const Terms* terms, Listing* listing, char* scratch, idx rows, idx bags, idx strip_items
 ) noexcept nogil
+cdef idx list_short_bags(
+    Listing* listing, const Call* call, idx bag, idx most, idx begin
+) noexcept nogil
 cdef void list_rows(const Terms* terms, Listing* listing, Call* call, idx first) noexcept nogil
 cdef Bags listed_bags(const Terms* terms, Listing* listing, Call* call, Strip strip) noexcept nogil
 cdef const char* unit_weight(int scalar_type) noexcept nogil

@@ -6,11 +6,11 @@ that the leaf reads stay where they are. Any others are taken to scratch and con
 
 from libc.string cimport memcpy
 
-from fastops._engine.blocks cimport INDICES
+from fastops._engine.blocks cimport INDICES, OFFSETS
 from fastops._engine.convert cimport load_items
 from fastops._engine.intake cimport Indices
 from fastops._runtime.sizes cimport LINE, round_up
-from fastops._simd.table cimport DROP, NEAREST, WRAP, Lookup, Loop, leaves
+from fastops._simd.table cimport DROP, NEAREST, WRAP, Lookup, leaves, one_table
 from fastops._simd.vector cimport F32, F64, U64, f32, f64, i64, size_of
 
 ctypedef fused Real:
@@ -62,6 +62,33 @@ cdef void _squeeze(Listing* listing) noexcept nogil:
     listing.has_gaps = kept < i
 
 
+cdef idx list_short_bags(
+    Listing* listing, const Call* call, idx bag, idx most, idx begin
+) noexcept nogil:
+    """Set the ends of as many bags as fit, from `bag` at `begin` to a long one; return how many."""
+    cdef idx room = min(listing.most, call.index_count - begin), count = 0, previous = 0, end, step
+    most = min(most, listing.most)
+    if call.offset_count and call.longest_bag <= RUN:  # Search for the last, and list all at once.
+        step = CHUNK
+        while step:
+            if count + step <= most and bag_end(call, bag + count + step - 1) - begin <= room:
+                count += step
+            step //= 2
+        if count and RUN >= <size_t>leaves.longest_step(
+            listing.ends, call.data[OFFSETS] + (bag + 1) * sizeof(idx), count, begin
+        ) and listing.ends[count - 1] <= room:
+            listing.count = count
+            return count
+        count = 0
+    while count < most:
+        end = max(bag_end(call, bag + count) - begin, previous)
+        if end - previous > RUN or end > room:
+            break
+        listing.ends[count], previous, count = end, end, count + 1
+    listing.count = count
+    return count
+
+
 cdef void list_rows(const Terms* terms, Listing* listing, Call* call, idx first) noexcept nogil:
     """List the rows of the bags whose `count` and `ends` are set, from position `first` on."""
     listing.first, listing.has_gaps, listing.has_rows = first, False, terms.indices != NULL
@@ -99,12 +126,10 @@ cdef void _stage(const Terms* terms, Listing* listing, Call* call, Bags* bags) n
     cdef char* loaded = <char*>(numbers + rows)
     cdef char* paired = loaded + rows * items * size_of(terms.scalar_type)
     cdef char* stored = paired + 2 * (paired - loaded) * terms.counts_nan
-    cdef Lookup lookup = Lookup(
-        indices=<const char*>listing.rows, index_size=sizeof(idx), index_step=0, count=rows,
-        available=rows, length=call.axis_length, table_stride=call.axis_stride, table_step=0,
-        list_stride=stored_row, positions=NULL, row_bytes=stored_row, outer=Loop(1, 0, 0),
-        ahead=call.rows_ahead, sweep=0, stream=False,
+    cdef Lookup lookup = one_table(
+        listing.rows, sizeof(idx), rows, call.axis_length, call.axis_stride, stored_row
     )
+    lookup.ahead = call.rows_ahead
     leaves.take(stored, bags.table, &lookup)
     bags.table = load_items(
         loaded, stored, stored, terms.source, terms.scalar_type, rows * items,

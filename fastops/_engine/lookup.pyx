@@ -14,14 +14,15 @@ from fastops._engine.blocks cimport (
     INDICES, SOURCE, TARGET, array_view, cut, grow, product, strides_of, widen,
 )
 from fastops._engine.intake cimport Indices
-from fastops._engine.loops cimport Walk, start_walk, step_walk
+from fastops._engine.loops cimport Walk, dot, start_walk, step_walk
 from fastops._engine.mover cimport STREAMED_ROW, add_loops, move_loops
 from fastops._engine.stages cimport COMPUTE_BYTES, MOST_EFFORT, Reader
 from fastops._engine.strided cimport tabulate
 from fastops._runtime.sizes cimport LINE, ceil_div, magnitude
 from fastops._runtime.team cimport Demand
 from fastops._simd.table cimport (
-    CLIP, DROP, MAX_LOOPS, NEGATIVE, OUTSIDE, Hints, Lookup, Loop, l2_bytes, leaves, prefetch_bytes,
+    CLIP, DROP, MAX_LOOPS, NEGATIVE, OUTSIDE, Hints, Lookup, Loop, l2_bytes, leaves, one_table,
+    prefetch_bytes,
 )
 from fastops._simd.vector cimport I32, I64, U8, prefetch, size_of
 
@@ -114,15 +115,17 @@ cdef int fit_lookup(Picker picker, Grid* grid, Fitting* fitting) except -1:
     cdef bint has_strips = (
         grid.ndim > 1 and not fitting.wants_scratch and form.index_loop == 0
         and strides_of(grid, picker.table)[0] != 0
-        and grid.count[0] * form.indices * picker.list_item > l2_bytes // 2
+        and grid.count[0] * form.indices * picker.list_item > l2_bytes // 4
     )
     if has_strips:
         grid.extent[0] = min(
-            grid.count[0], max(l2_bytes // 4 // picker.list_item // form.indices, 64)
+            grid.count[0], max(l2_bytes // 8 // picker.list_item // form.indices, 64)
         )
         if not fitting.budget:
             budget = max(budget if picker.action == TAKE else 0, grid.extent[0] * form.indices)
         grid.extent[0] = min(grid.extent[0], budget)
+    elif form.index_loop == 0 and grid.ndim > 2 and not fitting.budget and picker.action == TAKE:
+        budget = max(budget, grid.count[0] * form.indices)  # whole planes of elementwise indices
     for loop in range(has_strips, grid.ndim):
         if budget >= total:
             grid.extent[loop] = grid.count[loop]
@@ -300,6 +303,18 @@ cdef inline void _remove(Along* loops, int* ndim, int loop) noexcept nogil:
         loops[loop] = loops[loop + 1]
 
 
+cdef void _sweep_strips(Lookup* lookup, const Block* block, int table, idx step) noexcept nogil:
+    """Elementwise indices keep to a strip of the table. Prefetch the next, `step` on if not 0."""
+    cdef const idx* strides = strides_of(block.grid, table)
+    cdef int ndim = block.grid.ndim
+    if lookup.length * lookup.count * lookup.table_step <= l2_bytes // 2:
+        lookup.ahead, lookup.sweep = 0, lookup.table_step
+        lookup.sweep_step = lookup.table_stride
+        lookup.sweep_from = step or (
+            dot(block.following, strides, ndim) - dot(block.start, strides, ndim)
+        )
+
+
 cdef void look_up(
     Picker picker, Block* block, View listed, const Owner* owner, bint stream
 ) noexcept nogil:
@@ -346,14 +361,17 @@ cdef void look_up(
             visit.row[k + 1] = _directed(&visit, loops[0].count, loops[0].table, loops[0].listed)
             _remove(loops, &ndim, 0)
     visit.tables = loops[0] if ndim else Along(1, 0, 0, 0)
-    visit.lookup = Lookup(
-        indices=NULL, index_size=index_size, index_step=visit.tables.indices, count=chosen.count,
-        available=chosen.count, length=call.axis_length, table_stride=call.axis_stride,
-        table_step=chosen.table, list_stride=chosen.listed, positions=NULL,
-        row_bytes=row.count * item,
-        outer=_directed(&visit, visit.tables.count, visit.tables.table, visit.tables.listed),
-        ahead=call.rows_ahead, sweep=call.sweep, stream=False,
+    visit.lookup = one_table(
+        NULL, index_size, chosen.count, call.axis_length, call.axis_stride, row.count * item
     )
+    visit.lookup.index_step, visit.lookup.table_step = visit.tables.indices, chosen.table
+    visit.lookup.list_stride, visit.lookup.ahead = chosen.listed, call.rows_ahead
+    visit.lookup.outer = _directed(
+        &visit, visit.tables.count, visit.tables.table, visit.tables.listed
+    )
+    visit.lookup.sweep, visit.lookup.sweep_from = call.sweep, visit.tables.table
+    if chosen.table > 0 and not visit.tables.table and visit.tables.count >= call.axis_length // 2:
+        _sweep_strips(&visit.lookup, block, picker.table, loops[1].table if ndim > 1 else 0)
     visit.stream = stream and (
         row.count * item >= STREAMED_ROW
         or (

@@ -287,7 +287,8 @@ cdef class Piece:
         cdef Piece piece = Piece.__new__(Piece)
         cdef Grid* grid = &self.grid
         cdef int track
-        piece._allocate(Pipeline(grid.item[TARGET], grid.item[SOURCE], reader=Relay()), grid.ndim, 0)
+        cdef idx item = grid.item[TARGET]
+        piece._allocate(Pipeline(item, item, reader=Relay()), grid.ndim, 0)
         for track in range(-2, grid.tracks):  # with the counts and the valid steps
             memcpy(strides_of(&piece.grid, track), strides_of(grid, track), grid.ndim * sizeof(idx))
         memcpy(piece.grid.origin, grid.origin, grid.tracks * sizeof(idx))

@@ -11,10 +11,10 @@ from libc.string cimport memset
 
 from fastops._engine.blocks cimport INDICES, OFFSETS, Call
 from fastops._engine.intake cimport Indices
-from fastops._engine.spreading cimport SPLAT, number_bags
+from fastops._engine.spreading cimport number_bags
 from fastops._runtime.sizes cimport idx
 from fastops._runtime.team cimport Demand, Span, launch, share
-from fastops._simd.table cimport DESCENDS, NEGATIVE, OUTSIDE, l2_bytes, leaves
+from fastops._simd.table cimport DESCENDS, NEGATIVE, OUTSIDE, SPLAT, l2_bytes, leaves
 from fastops._simd.vector cimport prefetch, size_of
 
 cnp.import_array()

@@ -18,27 +18,32 @@ from fastops._engine.blocks cimport (
     widen,
 )
 from fastops._engine.cells cimport (
-    AHEAD, RUN, Chunk, Exact, Merging, Table, clear_cells, merge_cells, tally, unspill,
+    AHEAD, Chunk, Exact, Merging, Table, clear_cells, merge_cells, tally, unspill,
 )
 from fastops._engine.convert cimport Stored, as_stored, load_items
 from fastops._engine.intake cimport Indices
 from fastops._engine.loops cimport Walk, start_walk, step_walk
 from fastops._engine.mover cimport move_loops
-from fastops._engine.spreading cimport SPLAT, bag_holding, number_bags, weigh_rows
+from fastops._engine.spreading cimport bag_holding, number_bags
 from fastops._engine.stages cimport MOST_EFFORT, Fitting, Reader
 from fastops._engine.strided cimport tabulate
 from fastops._runtime.memory cimport borrow
 from fastops._runtime.sizes cimport LINE, idx, round_up
 from fastops._runtime.team cimport Demand, Span, launch, share
 from fastops._simd.extremes cimport MAX, SUM
-from fastops._simd.table cimport MAX_LOOPS, NEAREST, WRAP, Hints, Lookup, Loop, l2_bytes, leaves
-from fastops._simd.vector cimport F32, U64, f32, f64, size_of, u32
+from fastops._simd.table cimport (
+    MAX_LOOPS, NEAREST, SPLAT, TALLY_RUN, WRAP, Affine, Hints, Lookup, Loop, Rows, l2_bytes, leaves,
+    one_table,
+)
+from fastops._simd.vector cimport U64, size_of, u32
 
 cdef enum:
-    CHUNK = 256  # single numbers that are loaded at a time; of rows, RUN are
+    CHUNK = 256  # single numbers that are loaded at a time; of rows, TALLY_RUN are
     MOST_PARTITIONS = 64
     LEAST_PARTITION = 16384  # numbers
     MOST_TABLE_BYTES = 64 << 20  # of all partitions, unless one alone has more
+    PIECE = 32  # bytes in which the leaf takes a wide row; it reads up to as many past its end
+    SETTLED = 32  # terms in a group, from which a new extreme is rare
     BLOCK_ITEMS = 4096
     ROW_EFFORT = 64  # bytes that a copy moves while a row's cell is found
 
@@ -62,12 +67,24 @@ cdef void _tally_partitions(void* context, idx part, idx parts, char* scratch) n
         (<TallyReader>job.reader).fill_table(job, table, scratch)
 
 
+cdef inline const char* _weigh(
+    char* dst, const char* terms, const Chunk* chunk, int scalar_type
+) noexcept nogil:
+    cdef double zero = 0
+    cdef Affine factors = Affine(
+        scalar_type, scalar_type, scalar_type, chunk.weights, <char*>&zero, True, False, 0, 0,
+        Rows(1, 0, 0, 0, 0), size_of(scalar_type),
+    )
+    leaves.affine(dst, terms, chunk.count, &factors, False)
+    return dst
+
+
 cdef inline idx _chunk(const Tallying* job) noexcept nogil:
-    return min(job.call.index_count, <idx>(RUN if job.row > 1 else CHUNK))
+    return min(job.call.index_count, <idx>(TALLY_RUN if job.row > 1 else CHUNK))
 
 
 cdef inline idx _most_spilled(const Tallying* job) noexcept nogil:
-    return min(job.groups + 1, (job.call.index_count // job.partitions + 1) // RUN)
+    return min(job.groups + 1, (job.call.index_count // job.partitions + 1) // TALLY_RUN)
 
 
 @cython.final
@@ -110,12 +127,15 @@ cdef class TallyReader(Reader):
         cdef idx row = grid.count[0] if has_rows else 1
         cdef idx columns = product(grid.count, grid.ndim) // groups // row
         cdef idx cell_bytes = (row + (row > 1 or self.counts)) * size_of(self.scalar_type)
+        if row > 1:
+            cell_bytes = round_up(cell_bytes, PIECE if cell_bytes > PIECE // 2 else PIECE // 2)
         cdef idx table_bytes = round_up((groups + 1) * cell_bytes, LINE)
-        # Clearing and merging a table must cost far less than filling it.
+        # Clearing and merging a table must cost far less than filling it, and extremes must settle.
+        cdef idx least_terms = 16 * SETTLED if self.reduction >= MAX and row == 1 else 128
         while (
             partitions * columns < MOST_PARTITIONS
             and call.index_count // (2 * partitions) >= max(
-                LEAST_PARTITION // row, groups * (32 if partitions > 1 else 1)
+                LEAST_PARTITION // row, groups * (least_terms if partitions > 1 else 1)
             )
             and 2 * partitions * columns * table_bytes <= MOST_TABLE_BYTES
         ):
@@ -138,9 +158,10 @@ cdef class TallyReader(Reader):
         cdef double effort = (
             <double>job.columns * call.index_count * (ROW_EFFORT + 2 * job.cell_bytes)
         )
-        cdef idx scratch = 8 * ((2 * job.row + 1) * _chunk(&job) + AHEAD + SPLAT)
+        cdef idx scratch = 8 * ((2 * job.row + 2) * _chunk(&job) + AHEAD + SPLAT)
         if self.reduction < MAX and _most_spilled(&job):
-            scratch += _most_spilled(&job) * (8 + job.row * sizeof(Exact)) + 4 * (job.groups + 1)
+            scratch += _most_spilled(&job) * (8 + (job.row + 1) * sizeof(Exact))
+            scratch += 4 * (job.groups + 1)
         return launch(
             _tally_partitions, &job,
             Demand(<idx>min(effort + size, MOST_EFFORT), scratch, tables, False)
@@ -165,12 +186,7 @@ cdef class TallyReader(Reader):
         cdef Loop loop = Loop(count, job.call.axis_stride, row_bytes)
         cdef Lookup lookup
         if bags:
-            lookup = Lookup(
-                indices=<const char*>bags, index_size=sizeof(int), index_step=0, count=count,
-                available=count, length=job.call.axis_length, table_stride=loop.src, table_step=0,
-                list_stride=row_bytes, positions=NULL, row_bytes=row_bytes, outer=Loop(1, 0, 0),
-                ahead=0, sweep=0, stream=False,
-            )
+            lookup = one_table(bags, sizeof(int), count, job.call.axis_length, loop.src, row_bytes)
             leaves.take(gathered, rows, &lookup)
         elif loop.src != row_bytes:
             move_loops(gathered, rows, row_bytes, &loop, 1, Hints(False, 0, 0))
@@ -181,47 +197,70 @@ cdef class TallyReader(Reader):
             WRAP if self.scalar_type <= U64 else NEAREST,
         )
 
+    cdef const char* _terms_of(
+        self, const Tallying* job, Chunk* chunk, const char* rows, idx rows_after, char* scratch
+    ) noexcept nogil:
+        """Bring a chunk's terms into a form that `tally` takes; `rows_after` follow its last."""
+        cdef idx stride = job.call.axis_stride, row_bytes = job.row * size_of(self.scalar_type)
+        cdef const char* upcoming = rows + chunk.terms_ahead
+        if (
+            job.row > 1 and self.source.scalar_type == self.scalar_type and not self.source.swapped
+            and stride == row_bytes and rows_after * stride >= PIECE
+        ):
+            return rows
+        rows = self._load(job, rows, chunk.count, <int*>chunk.numbers, scratch)
+        chunk.numbers = NULL
+        if job.row > 1 and rows != scratch:  # There the leaf may read past the last.
+            rows = <const char*>memcpy(scratch, rows, chunk.count * row_bytes)
+        elif job.row == 1 and chunk.weights:
+            rows = _weigh(scratch, rows, chunk, self.scalar_type)
+        chunk.terms_ahead = upcoming - rows
+        return rows
+
     cdef void fill_table(self, const Tallying* job, idx number, char* scratch) noexcept nogil:
         cdef Call* call = job.call
         cdef const char* column = self._column(job, number // job.partitions)
         cdef Span span = share(call.index_count, number % job.partitions, job.partitions)
-        cdef idx most = _chunk(job), index_size = size_of(self.indices.scalar_type), listed, bag = 0
+        cdef idx most = _chunk(job), index_size = size_of(self.indices.scalar_type), listed
+        cdef idx first = span.begin, last = 0, columns = job.row + (job.row > 1)
         cdef idx* groups = <idx*>scratch + 2 * most * job.row
-        cdef idx* owners = groups + most + AHEAD + SPLAT
+        cdef int* bags = <int*>(groups + most + AHEAD) if call.offset_count else NULL
+        cdef idx* owners = groups + 2 * most + AHEAD + SPLAT
         cdef Exact* spills = <Exact*>(owners + _most_spilled(job))
         cdef Table table = Table(
             call.partials + number * job.table_bytes + job.cell_bytes, job.cell_bytes, job.row,
-            <u32*>(spills + _most_spilled(job) * job.row) + 1, owners, spills, 0,
+            columns, <u32*>(spills + _most_spilled(job) * columns) + 1, owners, spills, 0, False,
         )
-        cdef Chunk chunk = Chunk(groups, 0, AHEAD * (job.table_bytes > l2_bytes), NULL, NULL)
-        cdef int* bags = <int*>groups if call.offset_count else NULL
+        cdef Chunk chunk = Chunk(
+            groups, 0, AHEAD * (job.table_bytes > l2_bytes), NULL, 0, NULL,
+            job.row * size_of(self.scalar_type), NULL,
+        )
         cdef const char* indices
         cdef const char* terms
-        cdef const char* weights
         cdef Call numbering = call[0]
         numbering.axis_length = job.groups
         clear_cells(&table, job.groups, self.scalar_type, self.reduction)
+        if self.reduction < MAX and _most_spilled(job):
+            memset(table.slots - 1, 0, 4 * (job.groups + 1))
         if bags:
-            bag = bag_holding(call, span.begin, call.axis_length)
+            last = bag_holding(call, span.begin, call.axis_length)
         while span.begin < span.end:
-            chunk.count = min(most, span.end - span.begin)
-            terms = column + (bag if bags else span.begin) * call.axis_stride
+            chunk.count, chunk.numbers = min(most, span.end - span.begin), bags
+            terms = column + (last if bags else span.begin) * call.axis_stride
             indices = call.data[INDICES] + span.begin * index_size
             chunk.next_indices = indices + 2 * most * index_size
-            chunk.next_terms = terms + (1 + (job.row == 1)) * most * call.axis_stride * (not bags)
+            chunk.terms_ahead = (1 + (job.row == 1)) * most * call.axis_stride * (not bags)
             if bags:
-                bag = number_bags(bags, call, bag, call.axis_length, span.begin, chunk.count)
-            terms = self._load(job, terms, chunk.count, bags, scratch)
+                last = number_bags(bags, call, last, call.axis_length, span.begin, chunk.count)
+            else:
+                last = span.begin + chunk.count - 1
             if self.weighted:
-                weights = call.data[SCALE] + span.begin * size_of(self.scalar_type)
-                if self.scalar_type == F32:
-                    weigh_rows(<f32*>scratch, <f32*>terms, <f32*>weights, chunk.count, job.row)
-                else:
-                    weigh_rows(<f64*>scratch, <f64*>terms, <f64*>weights, chunk.count, job.row)
-                terms = scratch
+                chunk.weights = call.data[SCALE] + span.begin * size_of(self.scalar_type)
+            terms = self._terms_of(job, &chunk, terms, call.axis_length - 1 - last, scratch)
             listed = min(chunk.count + chunk.ahead, call.index_count - span.begin)
             self.indices.resolve(&numbering, groups, indices, listed)
             memset(groups + listed, 0, (chunk.count + chunk.ahead - listed) * sizeof(idx))
+            table.is_settled = span.begin - first >= SETTLED * job.groups and not chunk.ahead
             tally(&table, terms, chunk, self.scalar_type, self.reduction, self.ignore_nan)
             span.begin += chunk.count
         unspill(&table, self.scalar_type)
@@ -238,7 +277,7 @@ cdef class TallyReader(Reader):
         cdef char* first = block.call.partials + job.cell_bytes
         cdef char* counts = first + job.row * size
         cdef Merging merging = Merging(
-            job.partitions, job.table_bytes, &self.empty[0], self.empty_is_zero
+            job.partitions, job.table_bytes, job.row > 1, &self.empty[0], self.empty_is_zero
         )
         cdef View views[3]
         cdef Walk walk

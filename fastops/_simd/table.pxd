@@ -9,6 +9,9 @@ from fastops._simd.vector cimport idx
 
 cdef enum:
     MAX_LOOPS = 68  # NumPy allows 64 axes; complex numbers and single bytes each add a loop
+    MOST_SHIFTS = 16  # of an `Overlap`
+    SPLAT = 32  # bag numbers that are stored at a time, so that most bags take no loop
+    TALLY_RUN = 128  # terms that a cell adds before they move to a wider sum
 
 ctypedef struct Loop:
     idx count
@@ -85,6 +88,8 @@ ctypedef struct Lookup:
     Loop outer
     idx ahead  # prefetch the row this many indices ahead; 0 for none
     idx sweep  # prefetch the next table, this many bytes per index; 0 for none
+    idx sweep_from  # where that starts, from the present table,
+    idx sweep_step  # and how much further on for each later one
     bint stream
 
 # One thread's rows of a table. Stripes of 2**shift rows are hashed, so that sorted and skewed
@@ -122,6 +127,40 @@ ctypedef struct Bags:
     const idx* ends
     idx count
     idx result_stride
+
+# Rows to take into the cells of their groups. Up to 32 bytes after each row are read too.
+ctypedef struct Tally:
+    char* cells
+    idx cell_bytes
+    const idx* groups
+    idx count
+    idx ahead  # prefetch the cell this many groups on, which are listed too; 0 for none
+    const char* terms
+    const int* numbers  # of each group's row among the terms; NULL for 0, 1, ...
+    idx row_stride
+    idx row_bytes
+    const char* weights  # for float sums; may be NULL
+    const char* next_indices  # to prefetch
+    idx terms_ahead  # bytes to prefetch
+    idx* full
+
+# Rows that are each a sum of windows' rows: for each tap, several that are shifted ever further.
+# Places along a row count bytes of the sums.
+ctypedef struct Overlap:
+    int scalar_type  # of the terms
+    bint resumes  # add to what the rows hold, and not to zeros
+    idx width
+    const idx* offsets
+    idx taps
+    idx shifts
+    idx shift_stride  # in the windows, for the same place in the sums
+    idx begin  # where the first shift's row begins,
+    idx lag  # and how much later each next one does
+    idx length  # of a row of the windows
+    size_t lowest  # the memory that may be read
+    size_t highest
+    idx reach[2]  # from a row's source to the lowest and the highest byte that its taps span
+    idx ahead  # bytes to prefetch; 0 for none
 
 # A loop over rows that are scaled, with its stride in each array.
 ctypedef struct Rows:
@@ -172,6 +211,7 @@ ctypedef struct Leaves:
     void (*affine)(char*, const char*, idx, const Affine*, bint) noexcept nogil
     void (*sum)(char*, const Sum*) noexcept nogil
     StridedLeaf accumulate
+    void (*sum_overlaps)(char*, size_t, const Overlap*, const Loop*) noexcept nogil
     void (*weigh)(char*, const char*, char*, int, idx, const Loop*, const Hints*) noexcept nogil
     void (*repeat)(char*, const char*, int, idx, idx) noexcept nogil
     void (*blend)(
@@ -187,6 +227,8 @@ ctypedef struct Leaves:
     void (*search_rows)(char*, const char*, const Contest*, idx) noexcept nogil
     int (*survey)(const char*, int, idx, idx) noexcept nogil
     bint (*resolve)(idx*, const char*, int, idx, idx, int) noexcept nogil
+    idx (*longest_step)(idx*, const char*, idx, idx) noexcept nogil
+    idx (*number_bags)(int*, const char*, idx, idx, idx) noexcept nogil
     idx (*select)(idx*, idx*, idx, Owner) noexcept nogil
     idx (*take)(char*, const char*, const Lookup*) noexcept nogil
     void (*look_up_bytes)(char*, const char*, const char*, idx, idx) noexcept nogil
@@ -194,6 +236,7 @@ ctypedef struct Leaves:
     idx (*scatter)(char*, const char*, int, const Lookup*) noexcept nogil
     idx (*scatter_extreme)(char*, const char*, int, bint, const Lookup*) noexcept nogil
     void (*reduce_bags)(char*, const Bags*) noexcept nogil
+    idx (*tally_rows)(const Tally*, int, int) noexcept nogil
     void (*divide_bags)(char*, const Bags*) noexcept nogil
     void (*locate)(char*, const char*, const Bags*, const idx*, idx) noexcept nogil
 
@@ -213,6 +256,18 @@ cdef Leaves leaves
 cdef idx stream_bytes  # calls that touch more than this write past the cache
 cdef idx prefetch_bytes  # and those that touch more than this prefetch
 cdef idx l2_bytes  # as do random reads from more than this
+
+
+cdef inline Lookup one_table(
+    const void* indices, idx index_size, idx count, idx length, idx table_stride, idx row_bytes
+) noexcept nogil:
+    """Describe rows of one table, for a list without gaps."""
+    return Lookup(
+        indices=<const char*>indices, index_size=index_size, index_step=0, count=count,
+        available=count, length=length, table_stride=table_stride, table_step=0,
+        list_stride=row_bytes, positions=NULL, row_bytes=row_bytes, outer=Loop(1, 0, 0), ahead=0,
+        sweep=0, sweep_from=0, sweep_step=0, stream=False,
+    )
 
 
 cdef inline bint owns(Owner owner, idx row) noexcept nogil:

@@ -21,6 +21,6 @@ def use(capsule):
 
 
 def set_caches(idx l2, idx l3):
-    """A copy gains from streaming once it exceeds the L3 by half, and from prefetching sooner."""
+    """A copy gains from streaming once it exceeds the L3, and from prefetching sooner."""
     global stream_bytes, prefetch_bytes, l2_bytes
-    stream_bytes, prefetch_bytes, l2_bytes = l3 * 3 // 2, l3 * 3 // 4, l2
+    stream_bytes, prefetch_bytes, l2_bytes = l3, l3 * 3 // 4, l2

@@ -210,13 +210,14 @@ cdef inline idx _scatter(
     cdef idx i, table, row, position, step
     cdef char* rows
     cdef const char* values
+    cdef const char* swept
     for table in range(job.outer.count):
         rows = dst + table * job.outer.dst
         values = src + table * job.outer.src
-        i = 0
+        swept, i = rows + job.sweep_from + table * job.sweep_step, 0
         while single and not job.ahead and not job.positions and i + 8 <= job.count:
             if job.sweep:
-                _prefetch_row(rows + job.outer.dst + i * job.sweep, 8 * job.sweep)
+                _prefetch_row(swept + i * job.sweep, 8 * job.sweep)
             for step in range(8):
                 row = read_index(job.indices + (i + step) * index_size, index_size)
                 if <size_t>row >= <size_t>job.length:
@@ -229,7 +230,7 @@ cdef inline idx _scatter(
             i += 8
         while i < job.count:
             if job.sweep:
-                prefetch(rows + job.outer.dst + i * job.sweep)
+                prefetch(swept + i * job.sweep)
             if job.ahead and i + job.ahead < job.available:
                 row = read_index(job.indices + (i + job.ahead) * index_size, index_size)
                 _prefetch_item(

@@ -2,7 +2,7 @@
 # with constant sizes or types, so that the C compiler specialises one source many times.
 
 from cpython.pycapsule cimport PyCapsule_New
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from fastops._simd.table cimport (
     ANY_SOURCES, ANY_TARGETS, CLIP, DESCENDS, LONG_SOURCES, NEAREST, NEGATIVE, ODD, OUTSIDE,
@@ -25,10 +25,12 @@ include "zip.pxi"
 include "bytes.pxi"
 include "add.pxi"
 include "blend.pxi"
+include "overlap.pxi"
 include "pool.pxi"
 include "contest.pxi"
 include "index.pxi"
 include "reduce.pxi"
+include "tally.pxi"
 
 cdef Leaves _leaves
 _leaves.width = WIDTH
@@ -44,6 +46,7 @@ _leaves.swap_bytes = swap_bytes
 _leaves.affine = affine
 _leaves.sum = sum_sources
 _leaves.accumulate = accumulate
+_leaves.sum_overlaps = sum_overlaps
 _leaves.weigh = weigh
 _leaves.repeat = repeat_items
 _leaves.blend = blend
@@ -57,6 +60,8 @@ _leaves.hold_contest = hold_contest
 _leaves.search_rows = search_rows
 _leaves.survey = survey
 _leaves.resolve = resolve
+_leaves.longest_step = longest_step
+_leaves.number_bags = number_bags
 _leaves.select = select
 _leaves.take = take
 _leaves.look_up_bytes = look_up_bytes
@@ -64,6 +69,7 @@ _leaves.put = put
 _leaves.scatter = scatter
 _leaves.scatter_extreme = scatter_extreme
 _leaves.reduce_bags = reduce_bags
+_leaves.tally_rows = tally_rows
 _leaves.divide_bags = divide_bags
 _leaves.locate = locate
 leaves = PyCapsule_New(&_leaves, "fastops.leaves", NULL)

@@ -1,6 +1,6 @@
 # Leaves that check, normalise and filter indices.
 
-from fastops._simd.table cimport DROP, GROUPS
+from fastops._simd.table cimport DROP, GROUPS, SPLAT
 
 cdef enum:
     CHECK = -1  # in place of a mode: only survey
@@ -93,6 +93,44 @@ cdef bint resolve(
 ) noexcept nogil:
     """Turn indices into rows in [0, length), or -1 if the mode drops; tell if all were good."""
     return _by_index_type(rows, indices, scalar_type, count, length, mode)
+
+
+cdef idx longest_step(idx* ends, const char* offsets, idx count, idx begin) noexcept nogil:
+    """Copy int64 offsets, less `begin`, to `ends`; return their longest step up from 0.
+
+    It is negative if any step goes down.
+    """
+    cdef size_t longest, steps = 0
+    cdef idx i
+    for i in range(count):
+        ends[i] = (<const i64*>offsets)[i] - begin
+    longest = steps = ends[0]
+    for i in range(1, count):
+        longest, steps = max(longest, <size_t>(ends[i] - ends[i - 1])), steps | ends[i]
+    return -1 if <idx>steps < 0 else <idx>longest
+
+
+cdef idx number_bags(
+    int* numbers, const char* ends, idx bags, idx first, idx count
+) noexcept nogil:
+    """Give `count` positions from `first` on the numbers of their bags; return the last.
+
+    `ends` are the int64 offsets at which the `bags` end. SPLAT more `numbers` are overwritten.
+    """
+    cdef idx at = 0, end, k
+    cdef int number = 0
+    while True:
+        end = min(read_index(ends + 8 * <idx>number, 8) - first, count)
+        end = count if number == bags - 1 else end
+        while True:
+            for k in range(SPLAT):
+                numbers[at + k] = number
+            at += SPLAT
+            if at >= end:
+                break
+        if end == count:
+            return number
+        at, number = max(end, 0), number + 1
 
 
 cdef idx select(idx* rows, idx* positions, idx count, Owner owner) noexcept nogil:

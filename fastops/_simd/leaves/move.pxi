@@ -40,6 +40,12 @@ cdef inline void _prefetch_row(const char* row, idx width) noexcept nogil:
         at += LINE
 
 
+cdef inline void _prefetch_end(const char* end) noexcept nogil:
+    """A streamed row's ends take ordinary stores, and one that misses holds up all behind it."""
+    if <size_t>end % LINE:
+        prefetch(end)
+
+
 cdef inline void _move_line(char* dst, const char* src, bint streaming) noexcept nogil:
     cdef int i
     for i in range(LINE // WIDTH):
@@ -53,6 +59,7 @@ cdef inline void _move_long(
     cdef idx at = -<size_t>dst % LINE
     cdef idx phase = LINE - 1 if repeating else -1
     if streaming:  # An ordinary store into a streamed line would fetch it.
+        _prefetch_end(dst + width)
         move_in_line(dst, src, at)
     elif at:
         _move_line(dst, src, False)
@@ -122,6 +129,9 @@ cdef inline void _move_strided(
                     _prefetch_row(source + src_ahead, size if pieces == ONE else width)
                 if size >= 16 and pieces != STREAMED and dst_ahead:
                     _prefetch_row(to + dst_ahead, size if pieces == ONE else width)
+                if pieces == STREAMED and size > WIDTH and i > 1:
+                    _prefetch_end(to + inner.dst)
+                    _prefetch_end(to + inner.dst + width)
                 _move_item(to, source, width, size, pieces, src_ahead or STREAM_AHEAD)
                 to, source, i = to + inner.dst, source + inner.src, i - 1
             to += middle.dst - inner.count * inner.dst
@@ -134,13 +144,14 @@ cdef inline idx _move_indexed(
     cdef idx i, table, row, step
     cdef char* to
     cdef const char* rows
+    cdef const char* swept
     for table in range(job.outer.count):
         to = dst + table * job.outer.dst
         rows = src + table * job.outer.src
-        i = 0
+        swept, i = rows + job.sweep_from + table * job.sweep_step, 0
         while pieces == ONE and size <= 16 and not job.ahead and i + 8 <= job.count:
             if job.sweep:
-                _prefetch_row(rows + job.outer.src + i * job.sweep, 8 * job.sweep)
+                _prefetch_row(swept + i * job.sweep, 8 * job.sweep)
             for step in range(8):
                 row = read_index(job.indices + (i + step) * index_size, index_size)
                 if <size_t>row >= <size_t>job.length:
@@ -150,7 +161,7 @@ cdef inline idx _move_indexed(
             i += 8
         while i < job.count:
             if job.sweep:
-                prefetch(rows + job.outer.src + i * job.sweep)
+                prefetch(swept + i * job.sweep)
             if job.ahead and i + job.ahead < job.available:
                 row = read_index(job.indices + (i + job.ahead) * index_size, index_size)
                 _prefetch_item(

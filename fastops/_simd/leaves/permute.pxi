@@ -148,7 +148,7 @@ cdef inline void _transpose_all(
     cdef idx last_row = max(tile.rows - down - tile.spare * (form == ANY_SOURCES), 0)
     cdef idx last_column = max(tile.columns - across - tile.spare * (form == ANY_TARGETS), 0)
     cdef idx row, column, _i
-    cdef bint across_first = form == ANY_SOURCES and tile.columns * size < LINE
+    cdef bint across_first = form != ANY_TARGETS and tile.columns <= tile.rows // 8
     cdef char* to
     cdef const char* source
     for _i in range(outer.count):
@@ -286,36 +286,60 @@ cdef inline void _replay(
 
 cdef inline void _replay_short(
     char* dst, const char* src, Program program, Loop repeat, vec fill, Hints hints,
-    int depth, int mode,
+    int vectors, int depth, int mode,
 ) noexcept nogil:
-    """Run a table of one target vector, which stays in registers."""
-    cdef vec start = keep(fill, load(program.controls, WIDTH)), built
-    cdef vec controls[3]
-    cdef Step steps[3]
+    """Run a table of a few target vectors of `depth` steps each, which stays in registers."""
+    cdef const char* control = program.controls
+    cdef vec starts[3]
+    cdef vec controls[9]
+    cdef Step steps[9]
+    cdef vec built
     cdef idx _i
-    cdef int k
-    for k in range(depth):
-        controls[k], steps[k] = load(program.controls + (k + 1) * WIDTH, WIDTH), program.steps[k]
+    cdef int vector, k
+    for vector in range(vectors):
+        starts[vector], control = keep(fill, load(control, WIDTH)), control + WIDTH
+        for k in range(vector * depth, (vector + 1) * depth):
+            controls[k], steps[k], control = load(control, WIDTH), program.steps[k], control + WIDTH
     for _i in range(repeat.count):
-        built = start
-        for k in range(depth):
-            if mode != PLAIN and (k == 0 or WIDTH == LINE):
-                prefetch(src + steps[k].window[0] + hints.src_ahead)
-            built = pick(built, _window(src, steps + k), controls[k])
-        _emit(dst, built, WIDTH, &hints, mode)
+        for vector in range(vectors):
+            built = starts[vector]
+            for k in range(vector * depth, (vector + 1) * depth):
+                if mode != PLAIN and (k % depth == 0 or WIDTH == LINE):
+                    prefetch(src + steps[k].window[0] + hints.src_ahead)
+                built = pick(built, _window(src, steps + k), controls[k])
+            _emit(dst + vector * WIDTH, built, WIDTH, &hints, mode)
         dst += repeat.dst
         src += repeat.src
+
+
+cdef inline bint _has_form(Program program, int vectors, int depth) noexcept nogil:
+    cdef bint has_form = program.count == vectors * depth
+    cdef int k
+    for k in range(vectors * depth if has_form else 0):
+        has_form &= program.steps[k].target == (k // depth * WIDTH if (k + 1) % depth == 0 else -1)
+    return has_form
 
 
 cdef inline void _replay_all(
     char* dst, const char* src, Program program, Loop repeat, vec fill, Hints hints, int mode
 ) noexcept nogil:
-    if program.count == 2 and program.steps[0].target < 0:
-        _replay_short(dst, src, program, repeat, fill, hints, 2, mode)
-        return
-    if program.count == 3 and program.steps[0].target < 0 and program.steps[1].target < 0:
-        _replay_short(dst, src, program, repeat, fill, hints, 3, mode)
-        return
+    if _has_form(program, 1, 2):
+        _replay_short(dst, src, program, repeat, fill, hints, 1, 2, mode)
+    elif _has_form(program, 1, 3):
+        _replay_short(dst, src, program, repeat, fill, hints, 1, 3, mode)
+    elif _has_form(program, 3, 1):  # Pixels of three colours repeat after three vectors.
+        _replay_short(dst, src, program, repeat, fill, hints, 3, 1, mode)
+    elif _has_form(program, 3, 2):
+        _replay_short(dst, src, program, repeat, fill, hints, 3, 2, mode)
+    elif _has_form(program, 3, 3):
+        _replay_short(dst, src, program, repeat, fill, hints, 3, 3, mode)
+    else:
+        _replay_long(dst, src, program, repeat, fill, hints, mode)
+
+
+cdef inline void _replay_long(
+    char* dst, const char* src, Program program, Loop repeat, vec fill, Hints hints, int mode
+) noexcept nogil:
     # Each of four streams takes a quarter, in order, which the hardware prefetcher can follow.
     cdef idx quarter = repeat.count // 4, i
     cdef Loop apart = Loop(4, quarter * repeat.src, quarter * repeat.dst)

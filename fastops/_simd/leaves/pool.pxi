@@ -1,8 +1,7 @@
 # Leaves of the reductions by window.
 #
-# `combine_taps` works on four vectors at a time, so that the loop over the taps is shared and
-# their chains of arithmetic overlap. A cursor deals out the vectors, row after row, so short rows
-# fill the four as well as long ones.
+# `combine_taps` makes one vector at a time, with its first few taps spelled out. It takes a max or
+# min of floats as if there were no NaN, and takes it again where there was one.
 
 from fastops._simd.extremes cimport (
     MAX, MEAN, MIN, anywhere, beats, choose, either_nan, extreme, extreme_number, greater, mask,
@@ -14,15 +13,17 @@ cdef extern from "lanes.h" nogil:
     vec swap_pairs "fo_swap_pairs"(vec a, int size)
     int first_unset "fo_first_unset"(mask where, int size)
 
-ctypedef struct Cursor:
-    const char* src  # of the row
+cdef enum:
+    SPELLED_TAPS = 5
+
+# A pass's arguments, with those that the inner loop needs in registers.
+ctypedef struct Combining:
     char* dst
-    idx at  # in the target's row
-    idx row_bytes
-    idx last  # where its last vector begins
-    idx rows_left  # after this one
-    idx planes_left
-    const Loop* loops  # over rows, and over planes
+    const char* src
+    const Loop* loops
+    const Taps* taps
+    int count
+    idx offsets[SPELLED_TAPS]
 
 
 cdef inline vec _splat_integer(idx value, int size) noexcept nogil:
@@ -31,170 +32,159 @@ cdef inline vec _splat_integer(idx value, int size) noexcept nogil:
     return splat(<char*>&narrow_value, 4) if size == 4 else splat(<char*>&wide_value, 8)
 
 
-cdef inline bint _end_row(Cursor* cursor) noexcept nogil:
-    """Go to the next row if this one is done. After the last, stay on its last vector."""
-    cdef const Loop* loops = cursor.loops
-    if cursor.at < cursor.row_bytes:
-        return False
-    if cursor.rows_left:
-        cursor.at, cursor.rows_left = 0, cursor.rows_left - 1
-        cursor.src += loops[0].src
-        cursor.dst += loops[0].dst
-    elif cursor.planes_left:
-        cursor.at, cursor.rows_left = 0, loops[0].count - 1
-        cursor.planes_left -= 1
-        cursor.src += loops[1].src - cursor.rows_left * loops[0].src
-        cursor.dst += loops[1].dst - cursor.rows_left * loops[0].dst
-    else:
-        return True
-    return False
-
-
-cdef inline bint _deal(Cursor* cursor, const char** src, char** dst, int step) noexcept nogil:
-    """Give the places of the next vector; tell whether it is the last."""
-    cdef idx at = min(cursor.at, cursor.last)
-    src[0], dst[0] = cursor.src + step * at, cursor.dst + at
-    cursor.at += WIDTH
-    return _end_row(cursor)
-
-
-cdef inline bint _deal_four(
-    Cursor* cursor, const char** src, char** dst, bint halves, int size
+cdef inline vec _combined_numbers(
+    vec held, const char* src, int scalar_type, int kind, bint* has_nan
 ) noexcept nogil:
-    """With `halves`, two vectors of the source make each of `dst[0]` and `dst[2]`."""
-    cdef bint done
-    cdef int k
-    if halves:
-        _deal(cursor, src, dst, 2)
-        done = _deal(cursor, src + 2, dst + 2, 2)
-        src[1], src[3] = src[0] + WIDTH - size, src[2] + WIDTH - size
-        dst[1], dst[3] = dst[0], dst[2]
-        return done
-    if cursor.at + 4 * WIDTH <= cursor.row_bytes:
-        for k in range(4):
-            src[k], dst[k] = cursor.src + cursor.at + k * WIDTH, cursor.dst + cursor.at + k * WIDTH
-        cursor.at += 4 * WIDTH
-        return _end_row(cursor)
-    _deal(cursor, src, dst, 1)
-    _deal(cursor, src + 1, dst + 1, 1)
-    _deal(cursor, src + 2, dst + 2, 1)
-    return _deal(cursor, src + 3, dst + 3, 1)
+    cdef vec value = load(src, WIDTH)
+    if kind < MAX:
+        return add(held, value, scalar_type)
+    if scalar_type >= F32:
+        has_nan[0] |= anywhere(either_nan(value, value, scalar_type))
+    return extreme_number(value, held, scalar_type, kind == MIN)
 
 
-cdef inline void _store_four(
-    char** dst, idx offset, vec* values, bint halves, int size, const vec* divisor, int scalar_type
+cdef inline vec _combine_values(
+    const char* src, const Combining* job, int scalar_type, int kind, bint ignore_nan
 ) noexcept nogil:
-    cdef int k
-    if halves:
-        for k in range(0, 4, 2):
-            values[k] = every_other(values[k], values[k + 1], size)
-            values[k] = divide(values[k], divisor[0], scalar_type) if divisor else values[k]
-            store(dst[k] + offset, values[k], WIDTH)
-    else:
-        for k in range(4):
-            values[k] = divide(values[k], divisor[0], scalar_type) if divisor else values[k]
-            store(dst[k] + offset, values[k], WIDTH)
+    cdef vec held = load(src + job.offsets[0], WIDTH)
+    cdef bint has_nan = ignore_nan
+    cdef int tap
+    if not ignore_nan:
+        for tap in range(1, SPELLED_TAPS):
+            if tap >= job.count:
+                break
+            held = _combined_numbers(held, src + job.offsets[tap], scalar_type, kind, &has_nan)
+        else:
+            for tap in range(SPELLED_TAPS, job.count):
+                held = _combined_numbers(
+                    held, src + job.taps.offsets[tap], scalar_type, kind, &has_nan
+                )
+    if has_nan:
+        held = load(src + job.offsets[0], WIDTH)
+        for tap in range(1, job.count):
+            held = extreme(
+                load(src + job.taps.offsets[tap], WIDTH), held, scalar_type, kind == MIN, ignore_nan
+            )
+    return held
+
+
+cdef inline vec _combine_with_places(
+    const char* src, const Taps* taps, vec* places, int scalar_type, int kind, bint ignore_nan
+) noexcept nogil:
+    cdef int size = size_of(scalar_type), integers = I32 if size == 4 else I64, tap
+    cdef vec padding_below = _splat_integer(0 if taps.skips_padding else -1, size), value, place
+    cdef vec held = load(src + taps.offsets[0], WIDTH)
+    cdef mask wins
+    places[0] = load(src + taps.offsets[0] + taps.to_positions, WIDTH)
+    for tap in range(1, taps.count):
+        value = load(src + taps.offsets[tap], WIDTH)
+        place = load(src + taps.offsets[tap] + taps.to_positions, WIDTH)
+        wins = beats(value, held, scalar_type, kind == MIN, ignore_nan)
+        held = choose(wins, value, held, size)
+        places[0] = choose(
+            greater(padding_below, places[0], integers), place,
+            choose(wins, place, places[0], size), size,
+        )
+    return held
+
+
+cdef inline vec _combine_vector(
+    const char* src, const Combining* job, vec* places, int scalar_type, int kind, bint ignore_nan
+) noexcept nogil:
+    if places:
+        return _combine_with_places(src, job.taps, places, scalar_type, kind, ignore_nan)
+    return _combine_values(src, job, scalar_type, kind, ignore_nan)
 
 
 cdef inline void _combine_rows(
-    Cursor cursor, const Taps* taps, int scalar_type, int kind, bint ignore_nan, bint positions
+    Combining job, int scalar_type, int kind, bint ignore_nan, bint positions
 ) noexcept nogil:
-    cdef int size = size_of(scalar_type), count = taps.count, tap, k
-    cdef int integers = I32 if size == 4 else I64
-    cdef bint halves = taps.halves, done = False
+    """With `halves`, two vectors of the source make each of the target."""
+    cdef const Taps* taps = job.taps
+    cdef int size = size_of(scalar_type)
     cdef bint divides = kind < MAX and scalar_type >= F32 and taps.kind == MEAN
-    cdef idx twin = taps.to_positions, offset
-    cdef f32 single = <f32>taps.divisor
-    cdef vec divisor = splat(<char*>&single, 4) if size == 4 else splat(<char*>&taps.divisor, 8)
-    cdef vec padding_below = _splat_integer(0 if taps.skips_padding else -1, size), value, place
-    cdef const char* src[4]
-    cdef char* dst[4]
-    cdef vec held[4]
-    cdef vec places[4]
-    cdef mask wins
-    while not done:
-        done = _deal_four(&cursor, src, dst, halves, size)
-        for k in range(4):
-            held[k] = load(src[k] + taps.offsets[0], WIDTH)
-            if positions:
-                places[k] = load(src[k] + taps.offsets[0] + twin, WIDTH)
-        for tap in range(1, count):
-            offset = taps.offsets[tap]
-            for k in range(4):
-                value = load(src[k] + offset, WIDTH)
-                if kind < MAX:
-                    held[k] = add(held[k], value, scalar_type)
-                elif not positions:
-                    held[k] = extreme(value, held[k], scalar_type, kind == MIN, ignore_nan)
-                else:
-                    place = load(src[k] + offset + twin, WIDTH)
-                    wins = beats(value, held[k], scalar_type, kind == MIN, ignore_nan)
-                    held[k] = choose(wins, value, held[k], size)
-                    places[k] = choose(
-                        greater(padding_below, places[k], integers), place,
-                        choose(wins, place, places[k], size), size,
-                    )
-        if divides:
-            _store_four(dst, 0, held, halves, size, &divisor, scalar_type)
-        else:
-            _store_four(dst, 0, held, halves, size, NULL, scalar_type)
-        if positions:
-            _store_four(dst, twin, places, halves, size, NULL, scalar_type)
+    cdef bint halves = taps.halves
+    cdef idx last = max(taps.row_bytes - WIDTH, 0), twin = taps.to_positions, plane, _row, at
+    cdef Loop rows = job.loops[0]
+    cdef vec divisor = _constant(taps.divisor, scalar_type), value
+    cdef vec places[2]
+    cdef const char* src
+    cdef char* dst
+    for plane in range(job.loops[1].count):
+        src, dst = job.src + plane * job.loops[1].src, job.dst + plane * job.loops[1].dst
+        for _row in range(rows.count):
+            at = 0
+            while True:
+                value = _combine_vector(
+                    src + (at << halves), &job, &places[0] if positions else NULL, scalar_type,
+                    kind, ignore_nan,
+                )
+                if halves:
+                    value = every_other(value, _combine_vector(
+                        src + 2 * at + WIDTH - size, &job, &places[1] if positions else NULL,
+                        scalar_type, kind, ignore_nan,
+                    ), size)
+                    if positions:
+                        places[0] = every_other(places[0], places[1], size)
+                store(dst + at, divide(value, divisor, scalar_type) if divides else value, WIDTH)
+                if positions:
+                    store(dst + at + twin, places[0], WIDTH)
+                if at == last:
+                    break
+                at = min(at + WIDTH, last)
+            src, dst = src + rows.src, dst + rows.dst
 
 
-cdef inline void _combine_extremes(
-    Cursor cursor, const Taps* taps, int scalar_type, int kind
-) noexcept nogil:
+cdef inline void _combine_extremes(Combining job, int scalar_type, int kind) noexcept nogil:
     """Positions come only with types of 4 or 8 bytes."""
-    cdef bint ignore_nan = scalar_type >= F32 and taps.ignore_nan
-    if size_of(scalar_type) >= 4 and taps.to_positions:
+    cdef bint ignore_nan = scalar_type >= F32 and job.taps.ignore_nan
+    if size_of(scalar_type) >= 4 and job.taps.to_positions:
         if ignore_nan:
-            _combine_rows(cursor, taps, scalar_type, kind, True, True)
+            _combine_rows(job, scalar_type, kind, True, True)
         else:
-            _combine_rows(cursor, taps, scalar_type, kind, False, True)
+            _combine_rows(job, scalar_type, kind, False, True)
     elif ignore_nan:
-        _combine_rows(cursor, taps, scalar_type, kind, True, False)
+        _combine_rows(job, scalar_type, kind, True, False)
     else:
-        _combine_rows(cursor, taps, scalar_type, kind, False, False)
+        _combine_rows(job, scalar_type, kind, False, False)
 
 
-cdef inline void _combine_as(Cursor cursor, const Taps* taps, int scalar_type) noexcept nogil:
-    if taps.kind == MAX:
-        _combine_extremes(cursor, taps, scalar_type, MAX)
-    elif taps.kind == MIN:
-        _combine_extremes(cursor, taps, scalar_type, MIN)
+cdef inline void _combine_as(Combining job, int scalar_type) noexcept nogil:
+    if job.taps.kind == MAX:
+        _combine_extremes(job, scalar_type, MAX)
+    elif job.taps.kind == MIN:
+        _combine_extremes(job, scalar_type, MIN)
     elif scalar_type >= F32 or scalar_type == U64:
-        _combine_rows(cursor, taps, scalar_type, MEAN, False, False)
+        _combine_rows(job, scalar_type, MEAN, False, False)
 
 
 cdef void combine_taps(
     char* dst, const char* src, const Taps* taps, const Loop* loops
 ) noexcept nogil:
     """Run a pass over two loops of rows. Integers are added as uint64."""
-    cdef Cursor cursor = Cursor(
-        src, dst, 0, taps.row_bytes, max(taps.row_bytes - WIDTH, 0), loops[0].count - 1,
-        loops[1].count - 1, loops,
-    )
+    cdef Combining job
+    job.dst, job.src, job.loops, job.taps, job.count = dst, src, loops, taps, taps.count
+    memcpy(job.offsets, taps.offsets, sizeof(job.offsets))
     if taps.scalar_type == F32:
-        _combine_as(cursor, taps, F32)
+        _combine_as(job, F32)
     elif taps.scalar_type == F64:
-        _combine_as(cursor, taps, F64)
+        _combine_as(job, F64)
     elif taps.scalar_type == U8:
-        _combine_as(cursor, taps, U8)
+        _combine_as(job, U8)
     elif taps.scalar_type == I8:
-        _combine_as(cursor, taps, I8)
+        _combine_as(job, I8)
     elif taps.scalar_type == U16:
-        _combine_as(cursor, taps, U16)
+        _combine_as(job, U16)
     elif taps.scalar_type == I16:
-        _combine_as(cursor, taps, I16)
+        _combine_as(job, I16)
     elif taps.scalar_type == U32:
-        _combine_as(cursor, taps, U32)
+        _combine_as(job, U32)
     elif taps.scalar_type == I32:
-        _combine_as(cursor, taps, I32)
+        _combine_as(job, I32)
     elif taps.scalar_type == U64 or taps.kind < MAX:
-        _combine_as(cursor, taps, U64)
+        _combine_as(job, U64)
     else:
-        _combine_as(cursor, taps, I64)
+        _combine_as(job, I64)
 
 
 cdef inline void _cross_as(
