@@ -29,12 +29,13 @@ cdef double ASLEEP_AFTER = 0.002  # idle workers have stopped spinning
 cdef double WORTH_WAKING = 0.0001  # serial work that repays waking them
 cdef double WAKING = 0.0005  # a delay of up to this is not contention
 cdef double OWNERSHIP = 0.1
-cdef double PAIR_COST = 2.5e-6  # to start and join two threads, which every parallel call repays
+cdef double PAIR_COST = 1.6e-6  # to start and join two near threads; every parallel call repays it
 cdef double HIGHEST_COST = 0.0002  # of any team; a longer delay is contention
 cdef double SHORT_SHARE = 0.0001  # In longer ones, the threads' uneven ends hide the team's cost.
 cdef double REMEASURE_AFTER = 1
 
-cdef double UNCACHED_BYTES_PER_SECOND = 50e9  # one core's traffic, once its own cache is full
+cdef double CACHED_BYTES_PER_SECOND = 200e9  # one core's traffic, in calls that just repay a pair
+cdef double UNCACHED_BYTES_PER_SECOND = 50e9  # the same, once its own cache is full
 
 cdef enum:
     CALM_CALLS = 8  # parallel calls that show that the contention was over
@@ -122,10 +123,12 @@ cdef class Threshold:
         """
         if leader != self.leader or seats != self.seats:
             return 0
-        if seats <= 2 or time - self.measured_at > REMEASURE_AFTER:
+        if seats < 2 or time - self.measured_at > REMEASURE_AFTER:
             return 0
         cdef double serial = min(self.cost, HIGHEST_COST) * seats / (seats - 1)
-        return max(serial - 2 * PAIR_COST, 0) * UNCACHED_BYTES_PER_SECOND
+        return max(serial - 2 * PAIR_COST, 0) * (
+            CACHED_BYTES_PER_SECOND if seats == 2 else UNCACHED_BYTES_PER_SECOND
+        )
 
     cdef void record(
         self, double time, unsigned long leader, int seats, double elapsed, double share

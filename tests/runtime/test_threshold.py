@@ -21,7 +21,12 @@ def admits(threshold, seats, extra_bytes, time=0.1, leader=0):
 
 @pytest.mark.parametrize(
     ("seats", "cost", "extra_bytes"),
-    [(4, 6 * US, 0.15 * MB), (64, 30 * US, 1.27 * MB), (64, 100 * US, 4.83 * MB)],
+    [
+        (2, 3 * US, 0.56 * MB),
+        (4, 6 * US, 0.24 * MB),
+        (64, 30 * US, 1.36 * MB),
+        (64, 100 * US, 4.92 * MB),
+    ],
 )
 def test_a_call_must_save_what_its_team_costs(seats, cost, extra_bytes):
     threshold = measured(seats, [cost] * 8)
@@ -29,8 +34,8 @@ def test_a_call_must_save_what_its_team_costs(seats, cost, extra_bytes):
     assert admits(threshold, seats, 1.02 * extra_bytes)
 
 
-@pytest.mark.parametrize(("seats", "cost"), [(2, 1 * US), (2, 100 * US), (64, 3 * US)])
-def test_pairs_and_quick_teams_take_the_smallest_parallel_call(seats, cost):
+@pytest.mark.parametrize(("seats", "cost"), [(2, 1 * US), (64, 3 * US)])
+def test_quick_teams_take_the_smallest_parallel_call(seats, cost):
     assert admits(measured(seats, [cost] * 8), seats, 0)
 
 
