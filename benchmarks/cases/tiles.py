@@ -76,7 +76,7 @@ def _reconstruct(draw):
 
 
 def _infer(draw, shapes, side, classes, labels):
-    """The model costs next to nothing: it copies scores that are ready.
+    """The model returns its tiles, or for labels, a copy of scores that are ready.
 
     All get MONAI's floored Gaussian, so that the results can be compared.
     """
@@ -91,6 +91,8 @@ def _infer(draw, shapes, side, classes, labels):
     places = [(..., *[slice(at, at + size) for at in origin]) for origin in origins]
 
     def model(tiles):
+        if not labels:
+            return np.asarray(tiles)
         return fo.to_plain(scores[: len(tiles)])  # a copy, since MONAI weighs it in place
 
     def numpy():
@@ -126,7 +128,7 @@ def tiles():
         Shapes(1, (90, 130), (130, 170), (130, 170)),
     )
     yield "2-D", partial(_infer, shapes=plane, side=(190, 330), classes=3, labels=False)
-    yield "3-D", partial(_infer, shapes=volume, side=(50, 75), classes=3, labels=False)
+    yield "3-D", partial(_infer, shapes=volume, side=(50, 75), classes=1, labels=False)
     yield "2-D labels", partial(_infer, shapes=plane, side=(190, 330), classes=14, labels=True)
     yield "3-D labels", partial(_infer, shapes=volume, side=(50, 75), classes=14, labels=True)
 

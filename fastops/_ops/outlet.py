@@ -37,14 +37,15 @@ def finished(means: Array, dtype: DType, classes: int | None, out: Array) -> Arr
     """Fill `out` with means as `dtype`, or with the position of the largest along `classes`."""
     if classes is None:
         return copy(means, dtype, out)
+    if means.dtype == dtype:
+        argmax(means, classes, out=out)
+        return out
     longest = int(np.argmax(out.shape))
-    labels = label_dtype(means.shape[classes])
     axis = longest + (longest >= classes)
     step = max(1, _SLAB_BYTES * means.shape[axis] // max(means.nbytes, 1))
     for begin in range(0, means.shape[axis], step):
-        slab = means[along(axis, begin, begin + step)]
-        slab = slab if slab.dtype == dtype else copy(slab, dtype)
-        out[along(longest, begin, begin + step)] = argmax(slab, classes, dtype=labels)
+        slab = copy(means[along(axis, begin, begin + step)], dtype)
+        argmax(slab, classes, out=out[along(longest, begin, begin + step)])
     return out
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -39,11 +40,14 @@ def checked_weights(weights: str | ArrayLike | None) -> str | Array | None:
         raise ValueError("weights has a negative, infinite or NaN entry")
     # In an outer product of windows, two negative ends make a positive corner. It is noise too.
     noise = tile <= (2 * least * (least / largest) if least else 0)
+    # Only the ratios matter, and a power of two changes no bits of those. One may not be enough.
+    exponent = -math.frexp(largest)[1]
     with np.errstate(under="ignore"):
-        # Only the ratios matter, and a power of two changes no bits of those.
-        np.ldexp(tile, -np.frexp(largest)[1], out=tile)
+        for step in filter(None, (first := min(max(exponent, -1000), 1000), exponent - first)):
+            tile *= 2.0**step
     np.maximum(tile, _LEAST_WEIGHT, out=tile)
-    tile[noise] = 0
+    if noise.any():
+        tile[noise] = 0
     return tile
 
 
