@@ -283,6 +283,9 @@ cdef class Converter:
             )
         )
 
+    def reads_in_place(self, idx stride, idx items):
+        return self.reads_rows(stride, items)
+
     cdef bint convert_inside(
         self, Block* block, View* views, const Inside* inside, bint stream
     ) noexcept nogil:

@@ -11,12 +11,12 @@ cimport cython
 from libc.string cimport memset
 
 from fastops._engine.blocks cimport (
-    INDICES, SOURCE, TARGET, array_view, cut, grow, product, strides_of, widen,
+    INDICES, SOURCE, TARGET, array_view, cut, grow, offset_of, product, strides_of, widen,
 )
 from fastops._engine.intake cimport Indices
 from fastops._engine.loops cimport Walk, dot, start_walk, step_walk
 from fastops._engine.mover cimport STREAMED_ROW, add_loops, move_loops
-from fastops._engine.stages cimport COMPUTE_BYTES, MOST_EFFORT, Reader
+from fastops._engine.stages cimport COMPUTE_BYTES, MOST_EFFORT, Inside, Reader
 from fastops._engine.strided cimport tabulate
 from fastops._runtime.sizes cimport LINE, ceil_div, magnitude
 from fastops._runtime.team cimport Demand
@@ -37,6 +37,9 @@ cdef enum:
     LEAST_ROW = 24  # bytes that a copy moves in the time that any row takes
     BLOCK_EFFORT = 262144  # the least for a gather's block, so that setting it up is not felt
     MOST_BLOCKS = 512
+    LENT_ITEMS = 2048  # of a row that is a block of its own, and is converted where it lies
+
+LEAST_LENT_ITEMS = LENT_ITEMS
 
 # A loop of a block, as `tabulate` writes it.
 ctypedef struct Along:
@@ -110,6 +113,8 @@ cdef int fit_lookup(Picker picker, Grid* grid, Fitting* fitting) except -1:
         budget = total
         if picker.action == TAKE and fitting.effort > BLOCK_EFFORT:
             budget = ceil_div(total, min(fitting.effort // BLOCK_EFFORT, <idx>MOST_BLOCKS))
+    elif picker.action == TAKE and form.row_items >= LENT_ITEMS:
+        budget = min(budget, form.row_items)
     grid.grain = LINE
     # Elementwise indices: a strip of the table stays in the cache while its indices are followed.
     cdef bint has_strips = (
@@ -410,6 +415,23 @@ cdef class IndexedReader(Reader):
 
     cdef void read(self, Block* block, View result, bint stream) noexcept nogil:
         look_up(self.picker, block, result, NULL, stream)
+
+    cdef bint lend(self, Block* block, Inside* inside) noexcept nogil:
+        cdef const Grid* grid = block.grid
+        cdef idx row
+        cdef int loop
+        for loop in range(grid.ndim):
+            if self.fills_late or (strides_of(grid, INDICES)[loop] and block.extent[loop] > 1):
+                return False
+            inside.skipped[loop], inside.extent[loop] = 0, block.extent[loop]
+            inside.stride[loop] = strides_of(grid, SOURCE)[loop]
+        self.indices.resolve(
+            block.call, &row, block.call.data[INDICES] + offset_of(block, INDICES), 1
+        )
+        inside.data = (
+            block.call.data[SOURCE] + offset_of(block, SOURCE) + row * block.call.axis_stride
+        )
+        return grid.ndim > 0
 
     cdef void fill(self, Block* block, View result) noexcept nogil:
         cdef Picker clearer = Picker(

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastops._engine.lookup import IndexedReader
+from fastops._engine.lookup import LEAST_LENT_ITEMS, IndexedReader
 from fastops._ops.patterns import WORTH_A_LOOK, gather_by_pattern
 from fastops._plan import tracks
 from fastops._plan.arrays import as_operand, overlaps_itself, unpack
@@ -53,6 +54,16 @@ def _in_order_of_memory(
     return rearrange(out, stored, False, None, None, None, dtype, scale, shift)
 
 
+def _converts_in_place(x: Array, lookup: Lookup, convert: Conversion) -> bool:
+    """Tell whether large rows need no rearranging first, as the planes of 8-bit pixels do not."""
+    return (
+        convert.converter is not None
+        and lookup.mode != DROP
+        and math.prod(x.shape[lookup.axis + 1 :]) >= LEAST_LENT_ITEMS
+        and convert.converter.reads_in_place(x.strides[-1], x.shape[-1])
+    )
+
+
 @planned(out=OUT.freed(), x=SOURCE.freed(), indices=INDICES)
 def _gather(
     out: Any, x: Any, indices: Array, axis: Any, batch_dims: Any, mode: Any, elementwise: Any,
@@ -62,7 +73,8 @@ def _gather(
     lookup = Lookup(shape, indices, axis, batch_dims, mode, elementwise)
     convert = Conversion(data.dtype, lookup.shape, out, dtype, scale, shift)
     result = Result(out, lookup.shape, convert.dtype, (data, indices, scale, shift))
-    if arrangement is None and (order := memory_order(data)):
+    order = None if arrangement or _converts_in_place(data, lookup, convert) else memory_order(data)
+    if order:
         arrangement = Arrangement(order, ())
     if (
         arrangement

@@ -283,3 +283,15 @@ def test_a_narrow_gradient_of_single_numbers_is_summed_in_bands():
     _, peak = result_and_peak(fo.gather_grad, grad, indices, out.shape, dtype="f2", out=out)
     assert peak < out.nbytes
     assert np.array_equal(np.flatnonzero(out), indices)
+
+
+@pytest.mark.parametrize("mode", ["raise", "clip", "drop"])
+@pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 3, 1, 2)])
+def test_large_rows_are_gathered_and_converted_in_one_pass(axes, mode, instruction_set, threads):
+    images = np.random.default_rng(0).integers(0, 256, (9, 41, 70, 3), "u1")[..., ::-1]
+    x, indices = images.transpose(axes), np.array([[7, 0], [8, 9 if mode != "raise" else -2]])
+    expected = x.take(indices, 0, mode="wrap" if mode == "raise" else "clip") * np.float32(2) + 1
+    expected[1, 1] *= mode != "drop"
+    assert np.array_equal(fo.gather(x, indices, mode=mode, scale=2, shift=1), expected)
+    with pytest.raises(IndexError, match="is 9"):
+        fo.gather(x, [0, 9], scale=2)
