@@ -27,7 +27,8 @@ cdef enum:
     LEAST_STEP = 4096  # bytes that spread the cost of setting a step up
     MOST_STEP = 24576  # bytes that still fit L1, if that keeps rows whole
     KEPT_ROWS = 256  # of a block, so that it reads long runs of the source
-    BLOCK_BYTES = 1 << 20
+    BLOCKS = 128  # that threads can share evenly,
+    LEAST_BLOCK = 1 << 19  # unless they would have fewer bytes, and so too many ends of rows
 
 
 cdef idx _row_bytes(const Grid* grid) noexcept:
@@ -46,9 +47,10 @@ cdef bint pays_to_relay(const Grid* grid, bint is_aligned) noexcept:
     if 2 * grid.launch_items * item <= stream_bytes or not item < LEAST_ROW <= _row_bytes(grid):
         return False
     cdef Mover mover = (<BlockMover>grid.movers[TARGET]).movers[0]
+    cdef idx rows = mover.tile.rows  # 0 if it moves whole items
     return not (
-        is_aligned and mover.writes_whole_lines and not grid.has_lanes
-        and mover.tile.rows <= FEW_STREAMS
+        is_aligned and mover.writes_whole_lines and not grid.has_lanes and mover.shuffle is None
+        and (not rows or LINE // item <= rows <= FEW_STREAMS)
     )
 
 
@@ -129,9 +131,10 @@ cdef class Relay(Reader):
             loops, grid.ndim, item, total, True, (grid.extent[0] - loops[0].count) * item
         )
         cdef idx rows = product(grid.extent + self.along + 1, grid.ndim - self.along - 1)
-        cdef idx budget = product(grid.extent, grid.ndim) * max(KEPT_ROWS // rows, 1)
+        cdef idx most = max(total // BLOCKS, <idx>LEAST_BLOCK) // item
+        cdef idx budget = min(product(grid.extent, grid.ndim) * max(KEPT_ROWS // rows, 1), most)
         grow(grid, source, budget, budget)
-        widen(grid, self.along, BLOCK_BYTES // item, NULL, NULL)
+        widen(grid, self.along, most, NULL, NULL)
         cut(grid, True)
         for loop in range(self.along + 1, grid.ndim):
             self.legs[loop].kept, kept = kept, kept * largest_extent(grid, loop)

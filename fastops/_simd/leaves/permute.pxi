@@ -327,6 +327,8 @@ cdef inline void _replay_all(
         _replay_short(dst, src, program, repeat, fill, hints, 1, 2, mode)
     elif _has_form(program, 1, 3):
         _replay_short(dst, src, program, repeat, fill, hints, 1, 3, mode)
+    elif _has_form(program, 1, 4):
+        _replay_short(dst, src, program, repeat, fill, hints, 1, 4, mode)
     elif _has_form(program, 3, 1):  # Pixels of three colours repeat after three vectors.
         _replay_short(dst, src, program, repeat, fill, hints, 3, 1, mode)
     elif _has_form(program, 3, 2):
