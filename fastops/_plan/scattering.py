@@ -15,7 +15,7 @@ from fastops._plan.copies import plain
 from fastops._plan.dtypes import F16, F32, F64, U64, Number
 from fastops._plan.operators import Prepare
 from fastops._plan.tracks import SOURCE, TARGET, Loops
-from fastops._plan.typing import DType
+from fastops._plan.typing import Array, DType
 
 PYTHON_SCALARS = {bool: 0, int: 0, float: 1, complex: 2}  # by how general they are
 _BYTE = dtypes.convertible(np.dtype(np.uint8), "a byte")
@@ -62,6 +62,17 @@ def _check_kind(values: Any, target: DType, reduce: str) -> None:
         raise TypeError(f"values has dtype {values.dtype}, which is not the same kind as {target}")
 
 
+def _number_of_target(dtype: DType, reduce: str) -> Number | None:
+    if reduce == "set":
+        return dtypes.number(dtype)
+    if reduce == "sum":
+        return dtypes.addable(dtype, "target")
+    number = dtypes.convertible(dtype, "target")
+    if number.is_complex:
+        raise TypeError(f"target has dtype {dtype}, but complex numbers have no {reduce}")
+    return number
+
+
 def _number_of_array(values: Any, target: Number) -> Number:
     """Have values that no converter takes cast first, to a type that loses nothing."""
     number = dtypes.number(values.dtype)
@@ -88,43 +99,57 @@ class Values:
     def __init__(self, values: Any, dtype: DType, reduce: str) -> None:
         self.dtype, self.reduce = dtype, reduce
         self.options: dict[str, Any] = {}
-        self.wide: DType | None = None
-        is_array = type(values) not in PYTHON_SCALARS
-        if reduce == "set":
-            target = dtypes.number(dtype)
+        self.target = self.given = _number_of_target(dtype, reduce)
+        if type(values) not in PYTHON_SCALARS:
+            self._take_array(plain(values, "values"))
+        elif type(values) is float:
+            self._take_float(values)
         else:
-            target = (dtypes.addable if reduce == "sum" else dtypes.convertible)(dtype, "target")
-            if target.is_complex and reduce != "sum":
-                raise TypeError(f"target has dtype {dtype}, but complex numbers have no {reduce}")
-        _check_kind(plain(values, "values") if is_array else values, dtype, reduce)
-        if type(values) is float and (target is None or target.is_complex or target.swapped):
-            raise Prepare(values=complex) if dtype.kind == "c" else self._as_array(target)
-        if reduce == "set" and is_array and values.dtype != dtype:
-            if target is None or target.swapped or dtype.kind == "b":
-                raise _cast_first(values, dtype)
-        elif reduce == "set" and type(values) is not float:
-            target = None
+            self._take_constant(values)
+        self.wide = self._wide_dtype()
 
-        self.target = self.given = target
-        if type(values) is float and target is not None:
-            is_single = target.scalar_type == F32 or (target.is_half and reduce == "sum")
-            self.options["single_numbers"] = [SOURCE] * is_single
-            self.given = target.as_float(F32) if is_single else _DOUBLE
-        elif not is_array and not (target and target.is_half):
-            fill = one_fill(values, target.native if target else dtype, "values")
-            self.options["constants"] = {SOURCE: fill}
-            self.options["cast"] = cast_of(SOURCE, values, fill.dtype, "values")
-        elif is_array and target is not None:
+    def _take_array(self, values: Array) -> None:
+        _check_kind(values, self.dtype, self.reduce)
+        target, sets = self.target, self.reduce == "set"
+        if sets and values.dtype == self.dtype:
+            self.target = self.given = None
+        elif target is None or (sets and (target.swapped or self.dtype.kind == "b")):
+            raise _cast_first(values, self.dtype)
+        else:
             self.given = _number_of_array(values, target)
-        if reduce != "set" and target and (target.swapped or target.is_half):
-            self.wide = self._terms().native if target.is_half else target.native
 
-    def _as_array(self, target: Number | None) -> Prepare:
+    def _take_float(self, value: float) -> None:
         """A Python float has no type of its own: it takes the target's, or for sums the terms'."""
-        dtype = self.dtype
-        if target and target.is_half and self.reduce == "sum":
-            dtype = dtypes.FLOATS[F32]
-        return Prepare(values=lambda value: one_fill(value, dtype, "values"))
+        _check_kind(value, self.dtype, self.reduce)
+        target = self.target
+        if self.dtype.kind == "c":
+            raise Prepare(values=complex)
+        sums_halves = target is not None and target.is_half and self.reduce == "sum"
+        if target is None or target.swapped:
+            dtype = dtypes.FLOATS[F32] if sums_halves else self.dtype
+            raise Prepare(values=functools.partial(one_fill, dtype=dtype, name="values"))
+        is_single = sums_halves or target.scalar_type == F32
+        self.options["single_numbers"] = [SOURCE] * is_single
+        self.given = target.as_float(F32) if is_single else _DOUBLE
+
+    def _take_constant(self, value: complex) -> None:
+        """Any other Python number is cast to the target's type, and kept in the plan."""
+        _check_kind(value, self.dtype, self.reduce)
+        if self.reduce == "set":
+            self.target = self.given = None
+        elif self.target and self.target.is_half:
+            return  # It is cast when the call is made again, on the `wide` dtype.
+        fill = one_fill(value, self.target.native if self.target else self.dtype, "values")
+        self.options["constants"] = {SOURCE: fill}
+        self.options["cast"] = cast_of(SOURCE, value, fill.dtype, "values")
+
+    def _wide_dtype(self) -> DType | None:
+        target = self.target
+        if self.reduce == "set" or target is None:
+            return None
+        if target.is_half:
+            return self._terms().native
+        return target.native if target.swapped else None
 
     def _terms(self) -> Number:
         """Floats are added in the wider of the two types, and in float32 at least."""
