@@ -171,12 +171,6 @@ class Conversion:
         return [Piece(pipeline, *loops) for loops in nests]
 
 
-def _sum_type(terms: int, result: int, scales: bool) -> int:
-    if scales:
-        return dtypes.float_type(terms, result)
-    return dtypes.F64 if dtypes.F64 in (terms, result) else F32
-
-
 class Accumulation:
     """How the terms of an adjoint are added up: their number, the sum's and the result's dtype."""
 
@@ -186,14 +180,15 @@ class Accumulation:
         converts = dtype is not None or scales
         self.source = (dtypes.convertible if converts else dtypes.addable)(source, name)
         self.dtype = result_dtype(self.source.native, None, dtype, scales)
+        sum_type = dtypes.float_type if scales else dtypes.sum_type
         if self.dtype.kind == "c" and not self.source.is_complex:
             wanted = dtypes.convertible(self.dtype, "the result").scalar_type
-            widest = _sum_type(self.source.scalar_type, wanted, scales)
+            widest = sum_type(self.source.scalar_type, wanted)
             raise Prepare(**{name: functools.partial(np.asarray, dtype=dtypes.COMPLEXES[widest])})
         self.result = check_convertible(self.source, self.dtype, name)
         given, wanted = self.source.scalar_type, self.result.scalar_type
         if scales or wanted >= dtypes.F16:
-            self.sum = self.source.as_float(_sum_type(given, wanted, scales))
+            self.sum = self.source.as_float(sum_type(given, wanted))
         elif given >= dtypes.F16:
             raise TypeError(f"{name} has dtype {source}, which cannot be added up as {self.dtype}")
         else:

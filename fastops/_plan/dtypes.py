@@ -88,6 +88,11 @@ def float_type(*scalar_types: int) -> int:
     return F32
 
 
+def sum_type(terms: int, result: int) -> int:
+    """Unscaled sums into floats are float32, unless the terms or the result are float64."""
+    return F64 if F64 in (terms, result) else F32
+
+
 def rounding_once(source: int, target: int) -> int:
     """The scalar type through which a conversion without arithmetic rounds only once."""
     if source == target or (I64 <= source <= U64 and target <= U64):

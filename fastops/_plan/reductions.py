@@ -13,7 +13,7 @@ from fastops._plan import dtypes
 from fastops._plan.arguments import flag, option
 from fastops._plan.borders import one_fill
 from fastops._plan.conversion import check_convertible, dtype_of, plain_converter
-from fastops._plan.dtypes import BOOL, F16, F32, F64, U64, Number
+from fastops._plan.dtypes import BOOL, F16, F32, U64, Number
 from fastops._plan.typing import Array, DType
 
 REDUCTIONS = {"sum": 0, "mean": 1, "max": 2, "min": 3}
@@ -82,4 +82,4 @@ class Reduction:
             return usual
         if self.is_extreme:
             return usual.as_float(max(usual.scalar_type, F32))
-        return usual.as_float(F64 if F64 in (usual.scalar_type, self.result.scalar_type) else F32)
+        return usual.as_float(dtypes.sum_type(usual.scalar_type, self.result.scalar_type))

@@ -152,7 +152,7 @@ class Values:
         return target.native if target.swapped else None
 
     def _terms(self) -> Number:
-        """Floats are added in the wider of the two types, and in float32 at least."""
+        """Floats are added in float32 at least. As in np.add.at, int32 values make it float64."""
         assert self.target and self.given
         if self.target.scalar_type < F16:
             return dtypes.convertible(self.target.native, "target")
