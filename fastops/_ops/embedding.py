@@ -16,7 +16,13 @@ from fastops._ops.gather import gather
 from fastops._plan import dtypes, tracks
 from fastops._plan.arguments import option
 from fastops._plan.arrays import as_array, unpack
-from fastops._plan.bagging import check_offsets, empty_as, shape_of_bags, with_any_empty
+from fastops._plan.bagging import (
+    as_bag_indices,
+    check_offsets,
+    empty_as,
+    shape_of_bags,
+    with_any_empty,
+)
 from fastops._plan.copies import copy
 from fastops._plan.indices import (
     INDICES,
@@ -75,7 +81,7 @@ def _with_any_empty(rule: Reduction, out: Any, *arguments: Any) -> Any:
 @planned(
     out=OUT.freed(),
     x=SOURCE.freed(),
-    indices=INDICES._replace(optional=True),
+    indices=INDICES._replace(intake=as_bag_indices, optional=True),
     offsets=Role(tracks.OFFSETS, as_indices, optional=True, free=True),
     weights=Role(tracks.SCALE, as_array, optional=True, free=True),
 )

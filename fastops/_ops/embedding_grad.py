@@ -18,7 +18,7 @@ from fastops._ops.scatter import scatter_add
 from fastops._plan import dtypes, tracks
 from fastops._plan.arguments import bounded, flag, integers, option
 from fastops._plan.arrays import as_array, overlaps
-from fastops._plan.bagging import check_offsets, shape_of_bags
+from fastops._plan.bagging import as_bag_indices, check_offsets, shape_of_bags
 from fastops._plan.copies import copy, plain
 from fastops._plan.indices import (
     DROP,
@@ -112,7 +112,7 @@ def _as_sum(table: Shape, rule: Reduction, *arguments: Any) -> Any:
 
 @planned(
     grad=SOURCE,
-    indices=Role(tracks.INDICES, as_indices, optional=True),
+    indices=Role(tracks.INDICES, as_bag_indices, optional=True),
     offsets=Role(tracks.OFFSETS, as_indices, optional=True),
     weights=Role(tracks.SCALE, as_array, optional=True),
 )

@@ -11,7 +11,7 @@ from fastops._engine.intake import GROUPS_MODE
 from fastops._engine.sorting import offsets_of_sorted, sort_by_row
 from fastops._ops.embedding import gather_reduce
 from fastops._plan import tracks
-from fastops._plan.arguments import bounded, integers, one_axis
+from fastops._plan.arguments import LARGEST, bounded, integers, one_axis
 from fastops._plan.copies import copy, plain
 from fastops._plan.indices import (
     INDICES,
@@ -45,6 +45,10 @@ def _count_of(groups: Array, count: Any) -> int:
         raise ValueError(f"groups has shape {groups.shape}, but must have one axis")
     if count is None:
         count = max(int(groups.max()) + 1, 0) if groups.size else 0
+        if count >= LARGEST:
+            raise ValueError(
+                f"groups[{groups.argmax()}] is {count - 1}, but there must be under 2**60 groups"
+            )
     elif type(count := integers(count, "count")) is not int:
         raise TypeError(f"count is {count!r}, but must be one integer")
     return bounded(count, "count", 0)[0]
@@ -59,7 +63,7 @@ def _through_bags(shape: Shape, axis: int, rule: Reduction, tallies: bool, *argu
     out, x, groups, count, _, reduce, _, empty, ignore_nan, return_indices, _ = arguments
     result = memory.empty(shape, rule.dtype) if out is None else out
     if not result.size:
-        if _count_of(groups, None) > count:
+        if groups.size and int(groups.max()) >= count:
             _refuse(groups, count)
         return (result, np.empty(shape, POSITION)) if rule.return_indices else result
     order, offsets = None, offsets_of_sorted(groups, intake_of(groups, GROUPS_MODE), count)

@@ -49,7 +49,7 @@ def _as_values(values: Any, name: str) -> Any:
 def _as_row_indices(indices: Any, name: str) -> Array:
     if isinstance(indices, tuple):
         raise TypeError(
-            "indices is a tuple, which np.add.at would read as an index for each axis: pass a list "
+            "indices is a tuple, which NumPy would read as an index for each axis: pass a list "
             "or array to choose rows along one axis, or axis=(0, 1) for an index on each of two"
         )
     return as_indices(indices, name)

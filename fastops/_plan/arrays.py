@@ -56,13 +56,27 @@ def _offers_only_dlpack(x: Any) -> bool:
     return False
 
 
+def from_nested(x: Any, name: str, advice: str = "") -> Array:
+    """Like `np.asarray`, whose error for ragged lists does not say which argument it was."""
+    try:
+        return np.asarray(x)
+    except ValueError as error:
+        if "inhomogeneous" not in str(error):
+            raise
+    raise ValueError(f"{name} is ragged: its entries differ in shape{advice}")
+
+
+def ndim_of(x: Any, name: str) -> int:
+    return np.ndim(from_nested(x, name) if isinstance(x, list | tuple) else x)
+
+
 def _to_numpy(x: Any, name: str) -> Array:
     """Return a view of any library's array, or a new array of a list or number."""
     torch = sys.modules.get("torch")
     if torch and isinstance(x, torch.Tensor) and x.dtype is torch.bfloat16:
         return _view_bfloat16(x, torch, name)
     if not _offers_only_dlpack(x):
-        return np.asarray(x)
+        return from_nested(x, name)
     try:
         return np.from_dlpack(x)
     except (BufferError, RuntimeError) as error:  # another device, or a dtype that NumPy lacks

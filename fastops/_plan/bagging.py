@@ -7,9 +7,14 @@ import numpy as np
 
 from fastops._plan import dtypes
 from fastops._plan.copies import copy
+from fastops._plan.indices import as_indices
 from fastops._plan.reductions import Reduction
 from fastops._plan.results import deliver
 from fastops._plan.typing import Array, DType, Shape
+
+
+def as_bag_indices(indices: Any, name: str) -> Array:
+    return as_indices(indices, name, "; for bags of several lengths, pass a flat list and offsets")
 
 
 def shape_of_bags(

@@ -13,7 +13,7 @@ from fastops._engine.boxes import BoxReader, should_follow_source
 from fastops._engine.piece import Piece
 from fastops._engine.signature import is_real_or_time
 from fastops._plan.arguments import option
-from fastops._plan.arrays import as_array
+from fastops._plan.arrays import as_array, ndim_of
 from fastops._plan.conversion import Conversion
 from fastops._plan.operators import Prepare
 from fastops._plan.tracks import EXTRA, FILL, INDICES, SOURCE, TARGET, Loops, broadcast_strides
@@ -67,7 +67,7 @@ def _integer_limits(dtype: DType) -> range | None:
 def one_fill(value: Any, dtype: DType, name: str) -> Array:
     """Return one fill value as a 0-d array, cast as NumPy's assignment casts."""
     item = np.zeros((), dtype)
-    if type(value) not in (int, float) and dtype.names is None and np.ndim(value):
+    if type(value) not in (int, float) and dtype.names is None and ndim_of(value, name):
         raise ValueError(f"{name} is {value!r:.80}, but must be one scalar")
     try:
         if limits := _integer_limits(dtype):

@@ -130,17 +130,18 @@ class Conversion:
 
     def __init__(
         self, source: DType, shape: Shape, out: Any, dtype: Any, scale: Any, shift: Any,
-        takes_any_out: bool = False,
+        takes_any_out: bool = False, name: str = "x",
     ) -> None:  # fmt: skip
         """With `takes_any_out`, `out` sets the dtype even if nothing else asks for a conversion."""
         scales = scale is not None or shift is not None
-        self.dtype = result_dtype(source, out if scales or takes_any_out else None, dtype, scales)
+        out = out if scales or takes_any_out else None
+        self.dtype = result_dtype(source, out, dtype, scales, name)
         self.converter, self.part_steps, self.factors = None, None, Factors()
         if not scales and self.dtype == source:
             self.item = self.result_item = source.itemsize
             return
-        number = dtypes.convertible(source, "x")
-        target = check_convertible(number, self.dtype, "x")
+        number = dtypes.convertible(source, name)
+        target = check_convertible(number, self.dtype, name)
         self.item, self.result_item = number.size, target.size
         if number.is_complex:
             self.part_steps = {TARGET: target.size, SOURCE: number.size, FILL: target.size}

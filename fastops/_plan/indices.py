@@ -9,7 +9,7 @@ from fastops._engine.intake import INDEX_MODES, IndexCheck, Indices
 from fastops._engine.sorting import flatten
 from fastops._plan import dtypes, tracks
 from fastops._plan.arguments import flag, integers, one_axis, option
-from fastops._plan.arrays import as_array
+from fastops._plan.arrays import as_array, from_nested
 from fastops._plan.copies import copy, copy_as
 from fastops._plan.operators import Prepare, Role
 from fastops._plan.tracks import Axes
@@ -19,9 +19,9 @@ from fastops._runtime.memory import empty
 RAISE, DROP = INDEX_MODES["raise"], INDEX_MODES["drop"]
 
 
-def _from_python(indices: Any, name: str) -> Any:
+def _from_python(indices: Any, name: str, if_ragged: str) -> Any:
     """NumPy infers float or object for empty, mixed or huge lists; make those int64."""
-    array = np.asarray(indices)
+    array = from_nested(indices, name, if_ragged)
     if array.dtype.kind not in "fO":
         return array
     objects = np.array(indices, object)
@@ -33,9 +33,9 @@ def _from_python(indices: Any, name: str) -> Any:
     return objects.astype(np.int64)
 
 
-def as_indices(indices: Any, name: str) -> Array:
+def as_indices(indices: Any, name: str, if_ragged: str = "") -> Array:
     if type(indices) is not np.ndarray and isinstance(indices, list | tuple | range | int):
-        indices = _from_python(indices, name)
+        indices = _from_python(indices, name, if_ragged)
     array = as_array(indices, name)
     if array.dtype.kind not in "iu":
         raise TypeError(f"{name} has dtype {array.dtype}, but must be integers")

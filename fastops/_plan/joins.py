@@ -132,10 +132,10 @@ def plan_join(
         common = _without_rounding(common, np.dtype(dtype))
     promotions = _promotions(given, common)
     promotes = any([promoter for _, promoter in promotions])
-    convert = Conversion(common, shape, out, dtype, scale, shift)
+    convert = Conversion(common, shape, out, dtype, scale, shift, name="arrays")
     Result(out, shape, convert.dtype)  # for its checks
     if out is not None and out.dtype != convert.dtype:  # It has the other byte order.
-        convert = Conversion(common, shape, out, out.dtype, scale, shift)
+        convert = Conversion(common, shape, out, out.dtype, scale, shift, name="arrays")
 
     wanted, halves_before, crop, mode, values = padding or Padding(
         (-1,) * ndim, (0,) * ndim, False, CONSTANT, None

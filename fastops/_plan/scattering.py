@@ -67,7 +67,7 @@ def _number_of_target(dtype: DType, reduce: str) -> Number | None:
         return dtypes.number(dtype)
     if reduce == "sum":
         return dtypes.addable(dtype, "target")
-    number = dtypes.convertible(dtype, "target")
+    number = dtypes.convertible(dtype, "target", "reduced")
     if number.is_complex:
         raise TypeError(f"target has dtype {dtype}, but complex numbers have no {reduce}")
     return number

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastops._plan.arguments import LARGEST, flat, integers, one_axis
-from fastops._plan.arrays import as_array
+from fastops._plan.arrays import as_array, ndim_of
 from fastops._plan.borders import (
     CONSTANT,
     Fill,
@@ -170,7 +170,7 @@ def channel_fill(value: Any, dtype: DType, shape: Shape, axis: int, mode: int) -
     """Take the `value` of `pad_spatial`: one, or one for each channel; `axis` may be -1."""
     if mode != CONSTANT or value is None or (type(value) is int and not value):
         return _zero(dtype)
-    if type(value) in (int, float) or not np.ndim(value):
+    if type(value) in (int, float) or not ndim_of(value, "value"):
         return scalar_fill(value, dtype, "value")
     if axis < 0 or np.shape(value) not in ((1,), (shape[axis],)):
         each = "" if axis < 0 else f", or one for each of {shape[axis]} channels"

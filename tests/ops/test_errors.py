@@ -13,6 +13,9 @@ X = np.arange(120, dtype="f4").reshape(2, 3, 4, 5)
 B = fo.reorder(X, "nChw2c")
 BYTES = np.zeros(4, "u1")
 NEAR_LIMIT = 2**63 - 1
+DATES, WORDS = np.zeros(2, "M8[D]"), np.array(["one", "two"])
+RAGGED = [[0, 1], [1]]
+FAR_GROUPS = np.array([0, 2**64 - 1], "u8")
 
 REFUSED = [
     (lambda: fo.transpose(X, (0, 1, 2)), ValueError, "axes"),
@@ -89,6 +92,24 @@ REFUSED = [
     (lambda: fo.extract_patches(X, [[0, 0]], (2,)), ValueError, "origins"),
     (lambda: fo.Stitcher((4,), weights="box"), ValueError, "weights"),
     (lambda: fo.Stitcher((4,), weights=[-1, 1]), ValueError, "weights"),
+    (lambda: fo.scatter(DATES, [0], DATES[0], reduce="max"), TypeError, "target .* be reduced"),
+    (lambda: fo.scatter(WORDS, [0], "a", reduce="min"), TypeError, "target .* be reduced"),
+    (lambda: fo.scatter(BYTES, (0, 1), 1), TypeError, "a tuple, which NumPy"),
+    (lambda: fo.concatenate([WORDS], dtype="U5"), TypeError, "^arrays has dtype"),
+    (lambda: fo.stack([DATES], scale=2), TypeError, "^arrays has dtype"),
+    (lambda: fo.pad_stack([X], dtype="c8"), TypeError, "^arrays has dtype"),
+    (lambda: fo.gather_reduce(X, RAGGED), ValueError, "^indices is ragged.* offsets"),
+    (lambda: fo.gather_reduce_grad(X, RAGGED, None, X.shape), ValueError, "ragged.* offsets"),
+    (lambda: fo.gather_reduce(X, [0], RAGGED), ValueError, "^offsets is ragged.* shape$"),
+    (lambda: fo.gather(X, RAGGED), ValueError, "^indices is ragged.* shape$"),
+    (lambda: fo.transpose(RAGGED), ValueError, "^x is ragged"),
+    (lambda: fo.stack([X, RAGGED]), ValueError, r"^arrays\[1\] is ragged"),
+    (lambda: fo.scatter(BYTES, [0, 1], RAGGED), ValueError, "^values is ragged"),
+    (lambda: fo.group_reduce([1, 2], FAR_GROUPS), ValueError, r"^groups\[1\] is 18446"),
+    (lambda: fo.group_reduce([1], [0], empty=RAGGED), ValueError, "^empty is ragged"),
+    (lambda: fo.pad_spatial(X, [1] * 4, value=RAGGED), ValueError, "^value is ragged"),
+    (lambda: fo.group_indices(FAR_GROUPS), ValueError, r"^groups\[1\] is 18446"),
+    (lambda: fo.group_reduce([[], []], FAR_GROUPS, count=1), IndexError, r"^groups\[1\]"),
 ]
 
 
