@@ -22,6 +22,7 @@ from fastops._plan.arrays import (
     unpack,
 )
 from fastops._plan.axes import SeveralAxes, names_several
+from fastops._plan.borders import one_fill
 from fastops._plan.copies import as_plain, copy, into_layout, zeros
 from fastops._plan.indices import INDICES, Lookup, as_indices, refuse, rows_of
 from fastops._plan.operators import OUT, Prepare, Role, planned
@@ -40,10 +41,25 @@ _REDUCTIONS = dict.fromkeys(["set", "sum", "max", "min"], 0)
 # Finding an index's duplicates costs as much as widening this many items of the whole target.
 _ITEMS_AN_INDEX = 64
 _BOOL = np.dtype(bool)
+_LITERALS = {tuple, str}  # which may spell one item of the target
 
 
 def _as_values(values: Any, name: str) -> Any:
     return values if type(values) in PYTHON_SCALARS else as_operand(values, name)
+
+
+def _as_item(value: Any, target: Any) -> Any:
+    """Read a tuple as one record, and a string as one date, if the target holds those."""
+    dtype = unpack(as_target(target, "target"), "target")[0].dtype
+    if type(value) is str:
+        return one_fill(value, dtype, "values") if dtype.kind in "Mm" else value
+    first = value
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    lists_records = hasattr(first, "dtype") and np.can_cast(first.dtype, dtype, "same_kind")
+    return (
+        one_fill(value, dtype, "values") if dtype.names and value and not lists_records else value
+    )
 
 
 def _as_row_indices(indices: Any, name: str) -> Array:
@@ -196,6 +212,7 @@ def scatter(
         A tuple only if `axis` is one.
     values : array_like
         Of the target's kind, by NumPy's "same_kind" rule, and broadcast to the gather's shape.
+        To be set, one record may be a tuple, and one date a string.
     reduce : {"set", "sum", "max", "min"}
         With "set", the last of duplicates wins. The others combine the values with what is there.
     axis, batch_dims, mode, elementwise
@@ -211,6 +228,8 @@ def scatter(
     >>> fo.scatter(np.zeros(3), [2, 0, 2], [4.0, 2.0, 1.0], reduce="max")
     array([2., 0., 4.])
     """
+    if type(values) in _LITERALS and reduce == "set":
+        values = _as_item(values, target)
     if type(axis) is not int and names_several(axis):
         _scatter_on_axes(target, values, indices, axis, batch_dims, mode, elementwise, reduce)
     else:

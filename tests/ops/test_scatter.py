@@ -142,3 +142,36 @@ def test_two_threads_on_disjoint_rows_lose_no_update(dtype, layout):
     finally:
         sys.setswitchinterval(interval)
     assert_same(reference.logical(target), np.full((4, 4096), 250, dtype))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [
+        ("i8,f4", (2**60 + 1, 2.5)),
+        ("u1,U3", (1, "one")),
+        ([("pair", "i2,i2"), ("row", "f4", 2)], ((1, 2), [3, 4])),
+        ("M8[s]", "2020-02-29"),
+        ("m8[s]", "NaT"),
+    ],
+)
+def test_one_record_or_date_is_set_as_numpy_sets_it(dtype, value):
+    target, expected = np.zeros((2, 3, 2), dtype)
+    expected[[0, 2]] = expected[1, 1] = value
+    fo.scatter(target, [0, 2], value)
+    fo.scatter(target, ([1], [1]), value, (0, 1))
+    assert target.tobytes() == expected.tobytes()
+
+
+def test_other_tuples_list_their_values():
+    records = np.array([(1, 2.5), (3, 4.5)], "i4,f4")
+    assert fo.scatter(np.zeros(2), [1, 0], (1, 2)).tolist() == [2, 1]
+    assert fo.scatter(np.zeros_like(records), [1, 0], tuple(records)).tolist() == [
+        (3, 4.5),
+        (1, 2.5),
+    ]
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("i4,f4", (1, 2, 3)), ("M8[s]", "soon")])
+def test_a_bad_record_or_date_is_refused(dtype, value):
+    with pytest.raises(ValueError, match=r"values is .* cannot hold"):
+        fo.scatter(np.zeros(2, dtype), [0], value)
