@@ -24,6 +24,7 @@ cdef extern from "Python.h":
 cdef enum:
     MOVE_BYTES = 8192  # the next block is prefetched, and this is the best distance for that
     STRAIGHT_BYTES = 262144  # for a block that is contiguous in every array
+    UNSHARED_BYTES = 131072  # Such an array is too small for threads, so it needs no cutting.
     MANY_SOURCES = 8  # more addends than this pass over a block several times
 
 
@@ -189,6 +190,7 @@ cdef void size_strided_blocks(Grid* grid, const int* tracks, int count, idx wide
         straight &= run_of(grid, track, grid.item[track]) == product(grid.extent, grid.ndim)
     if straight:
         budget = min(<idx>STRAIGHT_BYTES, max(<idx>COMPUTE_BYTES, total // 256 * widest))
+        budget = UNSHARED_BYTES if total * widest <= UNSHARED_BYTES else budget
         grow(grid, target, max(1, budget // widest), max(1, budget // widest))
     cut(grid, True)
     # Following the source suits memory's prefetchers, but then threads write to the same rows
