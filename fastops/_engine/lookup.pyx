@@ -365,6 +365,11 @@ cdef void look_up(
         for k in range(inner):
             visit.row[k + 1] = _directed(&visit, loops[0].count, loops[0].table, loops[0].listed)
             _remove(loops, &ndim, 0)
+    for k in range(1, ndim):  # Of loops over tables alone, the leaf should get a long one.
+        if loops[0].count >= MANY_PIECES or loops[0].indices or not loops[0].table:
+            break
+        if loops[k].count > loops[0].count and loops[k].table and not loops[k].indices:
+            loops[0], loops[k] = loops[k], loops[0]
     visit.tables = loops[0] if ndim else Along(1, 0, 0, 0)
     visit.lookup = one_table(
         NULL, index_size, chosen.count, call.axis_length, call.axis_stride, row.count * item

@@ -92,9 +92,13 @@ def lay_out(cnp.ndarray origins, tuple counts, tuple strides, tuple lasts, idx f
     `lasts` has the last origin on each axis.
     """
     cdef idx* values = <idx*>cnp.PyArray_DATA(origins)
-    cdef idx columns = len(counts), repeat = 1, column, row, count, stride, last
+    cdef idx columns = len(counts), rows = cnp.PyArray_DIM(origins, 0), repeat = 1
+    cdef idx column, row, count, stride, last, tile, left
     for column in range(columns - 1, -1, -1):
         count, stride, last = counts[column], strides[column], lasts[column]
-        for row in range(cnp.PyArray_DIM(origins, 0)):
-            values[row * columns + column] = min((first + row) // repeat % count * stride, last)
+        tile, left = first // repeat % count, repeat - first % repeat
+        for row in range(rows):
+            values[row * columns + column], left = min(tile * stride, last), left - 1
+            if not left:
+                tile, left = tile + 1 if tile + 1 < count else 0, repeat
         repeat *= count

@@ -8,7 +8,7 @@ def sort_by_row(
     indices: NDArray[Any], intake: Indices, length: int
 ) -> tuple[NDArray[Any], NDArray[Any]] | None: ...
 def offsets_of_sorted(
-    indices: NDArray[Any], intake: Indices, length: int
+    indices: NDArray[Any], intake: Indices, length: int, order: NDArray[Any] | None = None
 ) -> NDArray[Any] | None: ...
 def flatten(
     flat: NDArray[Any],

@@ -33,6 +33,7 @@ ctypedef struct Job:
     Call call
     char* operands[INDICES + 1]
     idx* result
+    idx* order  # of sorted indices; may be NULL
     idx step  # of a flattened axis
     bint is_first
     idx partitions
@@ -129,6 +130,20 @@ def sort_by_row(cnp.ndarray indices, Indices intake, idx length):
     return (order if starts[length] == total else order[:starts[length]].copy()), offsets
 
 
+cdef inline idx _note_runs(
+    idx* starts, const idx* rows, idx count, idx previous, idx first
+) noexcept nogil:
+    """Note where the rows after `previous` start, with no branch to mispredict; return the last."""
+    cdef idx last = max(rows[count - 1], previous), i = count - 1, row, start = first + count
+    for row in range(previous + 1, last + 1):
+        starts[row] = start
+    while i >= 0 and rows[i] > previous:
+        starts[rows[i]], i = first + i, i - 1
+    for row in range(last, previous, -1):
+        start = starts[row] = min(starts[row], start)
+    return last
+
+
 cdef void _find_runs(void* context, idx part, idx parts, char* scratch) noexcept nogil:
     cdef Job* job = <Job*>context
     cdef Span span = share(job.call.index_count, part, parts)
@@ -146,22 +161,24 @@ cdef void _find_runs(void* context, idx part, idx parts, char* scratch) noexcept
             job.call.failed = True
         elif (<Indices>job.intake).row_at(&job.call, span.begin + count - 1) != previous:
             _resolve(job, rows, span, 0)
-            for i in range(count):
-                while previous < rows[i]:
-                    previous += 1
-                    job.result[previous] = span.begin + i
+            previous = _note_runs(job.result, rows, count, previous, span.begin)
+        for i in range(span.begin, span.begin + count if job.order else 0):
+            job.order[i] = i
         span.begin += count
 
 
-def offsets_of_sorted(cnp.ndarray indices, Indices intake, idx length):
-    """Return where each row's run begins. Here, indices that do not ascend from 0 are bad too."""
+def offsets_of_sorted(cnp.ndarray indices, Indices intake, idx length, cnp.ndarray order=None):
+    """Return where each row's run begins. Here, indices that do not ascend from 0 are bad too.
+
+    If all is well, `order` gets the positions.
+    """
     cdef Job job
     _start(&job, indices, intake, length)
     cdef idx total = job.call.index_count
     if not total or leaves.survey(_index_at(&job, 0), intake.scalar_type, min(total, 64), length):
         return None
     cdef cnp.ndarray offsets = memory.empty((length + 1,), INTP)
-    job.result = _data(offsets)
+    job.result, job.order = _data(offsets), NULL if order is None else _data(order)
     if not _run(&job, _find_runs, total):
         return None
     offsets[intake.row_at(&job.call, total - 1) + 1:] = total

@@ -15,6 +15,7 @@ from fastops._ops.gather import gather
 from fastops._ops.groups import group_indices
 from fastops._ops.reorder import to_plain
 from fastops._ops.scatter import scatter_add
+from fastops._ops.sum import add_n
 from fastops._plan import dtypes, tracks
 from fastops._plan.arguments import bounded, flag, integers, option
 from fastops._plan.arrays import as_array, overlaps
@@ -94,13 +95,13 @@ def _as_sum(table: Shape, rule: Reduction, *arguments: Any) -> Any:
         weights = weights.reshape(indices.size, *weights.shape[indices.ndim :])
     grad = grad.reshape(len(offsets) - 1, *table[1:])
     if rule.kind == MEAN:
-        check_offsets(offsets, indices.size)
         if mode == "drop":
-            sizes = gather_reduce(rows_of(indices, DROP, 0, table[0]).ravel() >= 0, None, offsets)
-        else:
-            sizes = np.diff(offsets)
-        # NumPy 1.26 can crash if it has no memory for the buffer of a cast within a ufunc.
-        shares = 1 / np.maximum(sizes.astype(float), 1.0).reshape(-1, *[1] * (grad.ndim - 1))
+            kept = rows_of(indices, DROP, 0, table[0]).ravel() >= 0
+            shares = gather_reduce(kept, None, offsets, dtype=float)
+        else:  # The sum checks the offsets.
+            shares = add_n([offsets[1:], offsets[:-1]], [1, -1], dtype=float)
+        np.reciprocal(np.maximum(shares, 1.0, out=shares), out=shares)
+        shares = shares.reshape(-1, *[1] * (grad.ndim - 1))
         grad = to_plain(grad, dtype=rule.accumulator.native, scale=shares)
     try:
         return _gather_reduce_grad(

@@ -13,6 +13,7 @@ from fastops._ops.embedding import gather_reduce
 from fastops._plan import tracks
 from fastops._plan.arguments import LARGEST, bounded, integers, one_axis
 from fastops._plan.copies import copy, plain
+from fastops._plan.dtypes import INTP
 from fastops._plan.indices import (
     INDICES,
     as_contiguous,
@@ -180,5 +181,9 @@ def group_indices(groups: ArrayLike, count: int | None = None) -> tuple[Array, A
     """
     numbers = as_contiguous(as_indices(groups, "groups"))
     count = _count_of(numbers, count)
-    offsets = offsets_of_sorted(numbers, intake_of(numbers, GROUPS_MODE), count)
-    return _sorted(numbers, count) if offsets is None else (np.arange(len(numbers)), offsets)
+    order = memory.empty(numbers.shape, INTP)
+    offsets = offsets_of_sorted(numbers, intake_of(numbers, GROUPS_MODE), count, order)
+    if offsets is not None:
+        return order, offsets
+    del order
+    return _sorted(numbers, count)

@@ -33,10 +33,10 @@ class SeveralAxes:
                 f"{len(chosen)} arrays"
             )
         given = [as_indices(each, f"indices[{k}]") for k, each in enumerate(indices)]
+        shapes = [each.shape for each in given]
         try:
-            self.arrays = np.broadcast_arrays(*given)
+            self.arrays = given if len(set(shapes)) == 1 else np.broadcast_arrays(*given)
         except ValueError:
-            shapes = [each.shape for each in given]
             raise ValueError(f"indices has shapes {shapes}, which do not broadcast") from None
         self.first, self.lengths = chosen[0], shape[chosen[0] : chosen[-1] + 1]
         self.mode = option(mode, "mode", INDEX_MODES)
@@ -64,7 +64,7 @@ class SeveralAxes:
         The axis steps by the strides' greatest common divisor. If the table has gaps, it thus has
         entries that are no rows of the table, and may overlap the other axes. None is chosen.
         """
-        if not table.size:
+        if not table.size or table.flags.c_contiguous:
             return table.reshape(self.shape), self.rows()
         first, last = self.first, self.first + len(self.lengths)
         strides = [s if n > 1 else 0 for s, n in zip(table.strides[first:last], self.lengths)]

@@ -17,6 +17,8 @@ from fastops._plan.typing import Array, Shape
 _INTERLEAVED = 2  # columns that are still quicker tallied one by one than sorted
 _NARROW_ROW_BYTES = 256
 _LEAST_GROUP = 4  # rows, on average, that repay a table's clearing and merging
+_SHORT_COLUMN = 512
+_MANY_COLUMNS = 16
 _TABLE_BYTES = 16 << 20
 
 
@@ -36,6 +38,8 @@ def pays_to_tally(x: Array, axis: int, length: int, count: int, rule: Reduction)
     row = math.prod([n for n, stride in zip(x.shape, x.strides) if abs(stride) < step])
     if not (x.size and count and 0 < length < 1 << 31 and cell and empty_as(rule, cell.native)):
         return False
+    if row == 1 and length < _SHORT_COLUMN and x.size >= length * _MANY_COLUMNS:
+        return False  # Each column would set up a table for a few numbers.
     is_run = not rule.ignore_nan and axis < x.ndim - 1 and x.strides[-1] == x.itemsize
     return row <= _INTERLEAVED or (
         is_run
