@@ -31,7 +31,7 @@ def _take_in_one(x: Any, position: int) -> Any:
 
 def _take_in(arrays: Any, name: str) -> tuple[Any, ...]:
     if not hasattr(arrays, "__getitem__") or isinstance(arrays, Mapping) or np.isscalar(arrays):
-        raise TypeError(f"{name} is {arrays!r:.80}, but the arrays to join must be in a sequence")
+        raise TypeError(f"{name} is {arrays!r:.80}, but arrays to stack must be in a sequence")
     return take_in_each(arrays, _take_in_one)
 
 
