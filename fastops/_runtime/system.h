@@ -270,8 +270,11 @@ static inline void fo_end_pool(void) {
 #if defined(__linux__) && defined(CPU_COUNT)
 #  define fo_this_core() sched_getcpu()
 
+#  include <sys/prctl.h>
+
 static inline void fo_leave_core(int core, int cores_needed) {
     cpu_set_t allowed, others;
+    if (prctl(PR_GET_SECCOMP)) return; /* A filter, such as systemd's, may kill for the calls below. */
     if (sched_getaffinity(0, sizeof allowed, &allowed) || CPU_COUNT(&allowed) < cores_needed) return;
     others = allowed;
     CPU_CLR(core, &others);

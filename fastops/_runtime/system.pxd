@@ -46,7 +46,8 @@ cdef extern from "system.h" nogil:
     void join_thread "fo_join_thread"(Thread* thread)
     void yield_core "fo_yield"()
     int this_core "fo_this_core"()  # -1 where that cannot be told
-    # Move the calling thread to another core, if it may use so many. Its affinity stays as it was.
+    # Move the calling thread to another core, if it may use so many and its system calls are not
+    # filtered. Its affinity stays as it was.
     void leave_core "fo_leave_core"(int core, int cores_needed)
     # How often the calling thread has had to give up its core since it last asked.
     long preemptions "fo_preemptions"()

@@ -77,7 +77,7 @@ cdef double BYTES_PER_SECOND = 200e9  # about the most that one core reads and w
 cdef double COLD_BYTES_PER_SECOND = 50e9  # the same, once other work has had the caches
 cdef double WORTH_PAIRING = 0.0001  # seconds of work, since the deputy is mostly asleep
 cdef double WARY_SECONDS = 2  # for which the pair stays on after a pause, if the team is no larger
-cdef double PAIR_SHARE = 0.7  # of the serial time, which a team that is no faster has lost
+cdef double PAIR_SHARE = 0.7  # of the serial time: what the pair takes, and so the team must beat
 cdef double SAMPLE_SECONDS = 0.0002  # between counts of preemptions, which take a system call
 cdef double STALE_SECONDS = 1  # older ones say nothing of now
 cdef double POLL_SECONDS = 0.0001  # before a waiting thread sleeps: about what a sleep costs
@@ -148,6 +148,7 @@ cdef void _lead(Team* team, int first_seat, Pool* pool) noexcept nogil:
     pool.workers, pool.ended = max(pool.workers - (ended - pool.ended), 0), ended
     cdef int missing = threads - 1 - pool.workers
     if missing > 0 and not system.can_start_threads(missing + SPARE_THREADS, worker_stack):
+        team.first_core = -1
         for seat in range(first_seat, team.seats):
             _fill_seat(team, seat)
         return
@@ -225,6 +226,10 @@ cdef void _delegate(Team* team) noexcept nogil:
         pass
 
 
+cdef inline bint _may_pair(const Demand* demand) noexcept nogil:
+    return deputy_seat and demand.traffic / COLD_BYTES_PER_SECOND >= WORTH_PAIRING
+
+
 cdef void _run_team(
     Team* team, const Demand* demand, Governor judge, bint delegated, double start
 ) noexcept nogil:
@@ -251,7 +256,7 @@ cdef void _run_team(
         team.preempted = 0
     if not (team.is_pair or team.is_cold):
         threshold.record(start, delegated, team.seats, end - start, team.first_seconds)
-    if not team.is_pair and demand.traffic / COLD_BYTES_PER_SECOND >= WORTH_PAIRING:
+    if not team.is_pair and _may_pair(demand):
         serial *= PAIR_SHARE
     judge.record(start, end, serial, ceil_div(team.preempted, team.seats - 1))
     last_sample = start if team.sampling else last_sample
@@ -262,7 +267,6 @@ cdef bint _try_team(Team* team, const Demand* demand) noexcept nogil:
     """Run the call in parallel, unless that would be unwise."""
     cdef double start = now(), work = demand.traffic / COLD_BYTES_PER_SECOND
     cdef bint delegated = this_thread() != main_leader, runs
-    cdef bint may_pair = deputy_seat and work >= WORTH_PAIRING
     cdef void* judge = <void*>governor
     if not try_lock(&team_lock):
         governor.collide(start)
@@ -270,7 +274,7 @@ cdef bint _try_team(Team* team, const Demand* demand) noexcept nogil:
         return False
     if not governed:
         runs = True
-    elif may_pair and governor.is_paused(start - (WARY_SECONDS if team.seats == 2 else 0)):
+    elif _may_pair(demand) and governor.is_paused(start - (WARY_SECONDS if team.seats == 2 else 0)):
         judge, delegated, team.seats = <void*>pair_governor, True, 2
         runs = pair_governor.admit(start, 0, work)
     else:
