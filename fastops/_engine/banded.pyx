@@ -1,8 +1,8 @@
 """What the readers that reduce windows share: they reduce a block's band one axis at a time.
 
 The band is the part of the source that a block's windows cover. It moves between three buffers
-in scratch, and shrinks to the block as each axis is reduced. The last axis goes first, so the
-extreme that wins is the first in row-major order, and a sum's order depends only on the kernel.
+in scratch, and shrinks to the block as each axis is reduced. The planner gives the axes an
+order that depends only on the geometry, and so do the bits.
 
 The grid's loops are in the source's order of memory, and so are the band's axes.
 """

@@ -29,7 +29,7 @@ ctypedef struct Axis:
     int loop  # of the grid; -1 for an axis of length 1
     idx extent  # of the largest block
     idx staged  # positions in the stage
-    idx scratch_stride  # of sums that are kept in phases, and of the same once interleaved
+    idx scratch_stride  # of sums that are kept in phases
     idx interleaved_stride  # of the same, once their phases are back in order
     bint by_position
     bint sparse  # most padded coordinates are in no window

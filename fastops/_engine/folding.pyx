@@ -26,6 +26,7 @@ cdef enum:
     STAGE_BYTES = 262144  # half of a small L2
     SLIDE_BYTES = 131072  # of windows that are staged at a time
     SLIDING_BYTES = 262144  # of the sums of a block that slides
+    FARTHEST = 1 << 30  # coordinate whose products with strides cannot overflow in `rowwise`
     LONG_ROW = 48  # bytes from which adding rows in place beats a transposition
     WORTH_STAGING = 4096  # bytes of traffic
 
@@ -75,6 +76,7 @@ cdef class Folding(Reader):
             mode == CONSTANT and converter is None and term_type in (F16, F32, F64)
             and self.outer >= 0 and self.axes[0].kernel <= MOST_SHIFTS
             and taps <= MOST_OUTER_TAPS * self.axes[0].kernel
+            and max([max(each.padded, each.stride, each.dilation) for each in axes]) < FARTHEST
         )
 
     cdef bint _choose_rows(self) noexcept:

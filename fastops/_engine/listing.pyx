@@ -178,7 +178,7 @@ cdef Bags listed_bags(const Terms* terms, Listing* listing, Call* call, Strip st
             bags.weights, bags.weight_stride = listing.weights, size
     if (
         not terms.indices and strip.items == 1 and call.axis_stride == size
-        and terms.source.scalar_type >= F32
+        and terms.source.scalar_type >= F32 and terms.weight_stride in (0, size)
         and not (terms.staged or terms.skips_nan or terms.labelled)
     ):
         bags.table, bags.rows = strip.table + listing.first * size, NULL

@@ -178,11 +178,11 @@ cdef idx _count_spare(
     """Count the narrow rows that have no 16 bytes of their own; -1 if no tile can move them."""
     cdef idx src_row = tile.columns * tile.item, dst_row = tile.rows * tile.item, spare = 0
     cdef int loop
-    if src_row < 16:  # Only the last are at the end of the array, if the rows ascend.
+    if src_row < 16:  # Only the last are at the end of the array, if the rows ascend closely.
         if dst_row < 16 or not src_row <= down[0].src <= LINE:
             return -1
         for loop in range(1, n_down):
-            if down[loop].src < down[loop - 1].src * down[loop - 1].count:
+            if not 0 <= down[loop].src - down[loop - 1].src * down[loop - 1].count <= LINE:
                 return -1
         spare = ceil_div(16 - src_row, down[0].src)
         return spare if (tile.rows - spare) * tile.item >= 16 * tile.lanes else -1

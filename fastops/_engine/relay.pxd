@@ -13,7 +13,7 @@ ctypedef struct Leg:
     idx kept  # and among the kept line ends
 
 # Where a step begins in the grid, and where its block does.
-ctypedef struct Place:
+ctypedef struct Cursor:
     const idx* start
     idx at[MAX_LOOPS]
 
@@ -31,7 +31,7 @@ cdef class Relay(Reader):
 
     cdef void _size_steps(self, Grid* grid) noexcept
     cdef int _list_runs(self, const Grid* grid) except -1
-    cdef bint _advance(self, const Block* block, Place* place) noexcept nogil
+    cdef bint _advance(self, const Block* block, Cursor* place) noexcept nogil
     cdef const char* _source_of(self, const Block* block, const idx* place) noexcept nogil
     cdef void _hand_over(
         self, const Block* block, const idx* place, char* dst, Handover* handover

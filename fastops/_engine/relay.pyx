@@ -54,7 +54,7 @@ cdef bint pays_to_relay(const Grid* grid, bint is_aligned) noexcept:
     )
 
 
-cdef inline void _begin(Place* place, const idx* start, int ndim) noexcept nogil:
+cdef inline void _begin(Cursor* place, const idx* start, int ndim) noexcept nogil:
     place.start = start
     memcpy(place.at, start, ndim * sizeof(idx))
 
@@ -147,7 +147,7 @@ cdef class Relay(Reader):
         fitting.nbytes = self.mover.nbytes + len(self.storage) + len(self.run_storage)
         return 0
 
-    cdef bint _advance(self, const Block* block, Place* place) noexcept nogil:
+    cdef bint _advance(self, const Block* block, Cursor* place) noexcept nogil:
         """Go across the rows, then along them, then to the next block; tell if it was not that."""
         cdef int k, loop
         for k in range(self.along + 1, block.grid.ndim + 1):
@@ -207,7 +207,7 @@ cdef class Relay(Reader):
         cdef char* staged = block.scratch + self.staged_at
         cdef const char* sources[3]  # of this step, and the next two
         cdef Handover handover
-        cdef Place place, ahead
+        cdef Cursor place, ahead
         cdef int k
         if grid.has_lanes:
             clear_bytes(staged, self.kept_at - self.staged_at, False)

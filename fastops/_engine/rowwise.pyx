@@ -22,7 +22,7 @@ ctypedef struct Phase:
     idx start  # the offset of term 0 of step 0 in the windows
     idx term_stride
 
-ctypedef struct Rows:
+ctypedef struct Summation:
     const Summing* job
     Span positions  # of the outermost windowed axis, whose terms are to be added
     Overlap overlap
@@ -61,7 +61,9 @@ cdef Phase _phase(const Axis* axis, const Progress* block, idx number, bint stag
     )
 
 
-cdef void _sum_stretches(Folding reader, Rows* rows, char* sums, size_t windows) noexcept nogil:
+cdef void _sum_stretches(
+    Folding reader, Summation* rows, char* sums, size_t windows
+) noexcept nogil:
     """Sum each phase of the first axis, over the stretches that are chosen on the others."""
     cdef const Axis* axis = reader.axes
     cdef Overlap* overlap = &rows.overlap
@@ -97,7 +99,7 @@ cdef void _sum_stretches(Folding reader, Rows* rows, char* sums, size_t windows)
 
 
 cdef void _choose_stretches(
-    Folding reader, Rows* rows, int k, char* sums, size_t windows
+    Folding reader, Summation* rows, int k, char* sums, size_t windows
 ) noexcept nogil:
     if not k:
         _sum_stretches(reader, rows, sums, windows)
@@ -132,7 +134,7 @@ cdef void sum_by_rows(Folding reader, const Summing* job, Span positions, idx ah
     """Add the terms of some `positions` of the outermost windowed axis; all, unless it slides."""
     cdef size_t windows = <size_t>job.windows[job.staged]
     cdef Span span = Span(0, reader.stage_bytes) if job.staged else reader.window_span
-    cdef Rows rows
+    cdef Summation rows
     rows.job, rows.positions, rows.overlap.offsets = job, positions, rows.offsets
     rows.overlap.scalar_type, rows.overlap.resumes = reader.term_type, reader.slides
     rows.overlap.length, rows.overlap.ahead = reader.axes[0].positions * reader.sum_item, ahead

@@ -1,6 +1,7 @@
 """The ways of copying that only larger arrays take: narrow tiles, and the relay."""
 
 import random
+import sys
 
 import modes
 import numpy as np
@@ -63,3 +64,16 @@ def test_rows_that_end_within_a_line_are_relayed():
         result, description = plans.run_and_describe(fo.transpose, x)
     assert "relayed" in description
     assert np.array_equal(result, x.T)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect")
+def test_narrow_rows_are_not_read_past_a_gap():
+    code = """
+        import ctypes, mmap, numpy as np, fastops as fo
+        page = mmap.PAGESIZE
+        memory = np.frombuffer(mmap.mmap(-1, 16 * page), "u1").reshape(8, -1)
+        for row in memory:
+            ctypes.CDLL(None).mprotect(ctypes.c_void_p(row.ctypes.data + page), page, 0)
+        print(fo.transpose(memory[:, page - 3900 : page].reshape(8, 300, 13), (2, 0, 1)).any())
+    """
+    assert modes.run_python(code) == "False"

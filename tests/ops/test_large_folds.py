@@ -72,3 +72,12 @@ def test_large_planes_slide(shape, stride, dilation, instruction_set, threads):
         padding=[(1, 9), (2, 1)], stride=stride, dilation=(dilation, 1),
     )  # fmt: skip
     assert "sliding" in description
+
+
+@pytest.mark.parametrize("far", [2**31, 2**59])
+def test_windows_that_reach_very_far(far):
+    result = fo.sliding_window_transpose(
+        np.ones((300, 298, 3, 3), "f4"), (300, 300), (3, 3), padding=[(far, far), (0, 0)],
+        dilation=(far, 1),
+    )  # fmt: skip
+    assert np.array_equal(result, [[1, 2, *[3] * 296, 2, 1]] * 300)
