@@ -14,7 +14,8 @@ ctypedef struct Table:
     char* cells  # The one before the first takes what has no group.
     idx cell_bytes
     idx row
-    idx columns  # that spill: those of a row, and then its count
+    idx columns  # that spill: those of a row, and then its counts
+    idx to_counts  # as in a `Tally`
     u32* slots  # for each group that has spilled, its place among those, from 1; or else 0
     idx* owners  # the reverse
     Exact* spills  # a row for each

@@ -1,13 +1,13 @@
 """The tables into which groups are tallied.
 
-A group's cell is a row of running results, followed by the count of its terms. After each
-TALLY_RUN terms, a float sum is spilled into a wider one, so it is accurate at any length. For
-single numbers, counting takes as long as adding, so a plain sum does without, if it is exact or
-wide enough.
+A group's cell is a row of running results, followed by the count of its terms, and where NaN is
+ignored, by a count for each item. Soon after TALLY_RUN terms, a float sum is spilled into a wider
+one, so it is accurate at any length. For single numbers, counting takes as long as adding, so a
+plain sum does without, if it is exact or wide enough.
 """
 
 from libc.math cimport INFINITY, isfinite
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastops._simd.extremes cimport MAX, MEAN, MIN, SUM
 from fastops._simd.table cimport TALLY_RUN, Tally, leaves
@@ -17,6 +17,9 @@ cdef enum:  # ways to enter a term, beside the reductions
     UNCOUNTED = -1  # a sum whose cells have no counts
     RARE_MAX = -2  # Few terms win, so a branch is quicker than a store.
     RARE_MIN = -3
+
+cdef enum:
+    COPIED_CELLS = 128
 
 ctypedef fused Term:
     f32
@@ -44,7 +47,7 @@ cdef inline bint _replaces(Term term, Term held, int reduction) noexcept nogil:
     if Term is u64:
         return False
     else:
-        return not (term <= held if reduction == MAX else term >= held) and held == held
+        return (not (term <= held if reduction == MAX else term >= held)) & (held == held)
 
 
 cdef inline int _words(int way) noexcept nogil:
@@ -112,8 +115,8 @@ cdef inline void _tally_rows(
     cdef idx i
     cdef Tally job = Tally(
         table.cells, table.cell_bytes, chunk.groups, chunk.count, chunk.ahead, <const char*>terms,
-        chunk.numbers, chunk.row_stride, table.row * sizeof(Term), chunk.weights,
-        chunk.next_indices, chunk.terms_ahead, &full[0],
+        chunk.numbers, chunk.row_stride, table.row * sizeof(Term), table.to_counts,
+        chunk.weights, chunk.next_indices, chunk.terms_ahead, &full[0],
     )
     cdef int scalar_type = F32 if Term is f32 else F64 if Term is f64 else U64
     for i in range(leaves.tally_rows(&job, scalar_type, reduction)):
@@ -125,7 +128,7 @@ cdef inline void _tally(
 ) noexcept nogil:
     cdef idx i
     if Term is not u64:
-        for i in range(chunk.count if ignore_nan else 0):
+        for i in range(chunk.count if ignore_nan and table.row == 1 else 0):
             (<idx*>chunk.groups)[i] |= -(terms[i] != terms[i])
     if table.row > 1:
         _tally_rows(table, terms, chunk, reduction)
@@ -176,7 +179,7 @@ cdef inline void _merge(
 ) noexcept nogil:
     cdef idx partitions = job.partitions, step = job.table_bytes // sizeof(Term), k, p
     cdef idx count = loop[0], dst_stride = loop[1], stride = loop[2], count_stride = loop[3]
-    cdef Term held, nothing = (<const Term*>job.empty)[0]
+    cdef Term held, other, beyond, nothing = (<const Term*>job.empty)[0]
     cdef double total, terms
     cdef bint counted = reduction != SUM or not job.empty_is_zero
     cdef bint is_dense = stride == dst_stride == <idx>sizeof(Term)
@@ -196,8 +199,10 @@ cdef inline void _merge(
                 held += first[p * step]
             elif reduction < MAX:
                 total += first[p * step]
-            elif _replaces(first[p * step], held, reduction):
-                held = first[p * step]
+            else:
+                other = first[p * step]
+                beyond = max(held, other) if reduction == MAX else min(held, other)
+                held = other if other != other and held == held else beyond
         if Term is not u64 and reduction < MAX:
             held = <Term>(total / terms if reduction == MEAN else total)
         (<Term*>(dst + k * dst_stride))[0] = held if terms else nothing
@@ -209,11 +214,16 @@ cdef void clear_cells(
 ) noexcept nogil:
     cdef char* cells = table.cells - table.cell_bytes
     cdef double least = -INFINITY if reduction == MAX else INFINITY
-    cdef idx cell, k
-    memset(cells, 0, (groups + 1) * table.cell_bytes)
-    for k in range(table.columns if reduction >= MAX else 0):
-        for cell in range(groups + 1):
-            _set(cells + cell * table.cell_bytes + k * size_of(scalar_type), scalar_type, least)
+    cdef idx size = (groups + 1) * table.cell_bytes, done = table.cell_bytes, k
+    memset(cells, 0, size if reduction < MAX else done)
+    if reduction < MAX:
+        return
+    for k in range(table.columns):
+        _set(cells + k * size_of(scalar_type), scalar_type, least)
+    while done < size:  # Copy ever more of the cells that are done, while they stay in L1.
+        k = min(done, size - done, table.cell_bytes * COPIED_CELLS)
+        memcpy(cells + done, cells, k)
+        done += k
 
 
 cdef void tally(

@@ -56,6 +56,7 @@ ctypedef struct Tallying:
     idx columns
     idx partitions
     idx cell_bytes
+    idx to_counts  # from an item to its own count, if it has one
     idx table_bytes
 
 
@@ -121,13 +122,15 @@ cdef class TallyReader(Reader):
         cdef int along_groups = loop_along(grid, EXTRA)
         cdef idx groups = grid.count[along_groups] if along_groups >= 0 else 1, partitions = 1
         cdef bint has_rows = (
-            grid.ndim and not self.ignore_nan
-            and strides_of(grid, SOURCE)[0] == size_of(self.source.scalar_type)
+            grid.ndim and strides_of(grid, SOURCE)[0] == size_of(self.source.scalar_type)
         )
         cdef idx row = grid.count[0] if has_rows else 1
         cdef idx columns = product(grid.count, grid.ndim) // groups // row
         cdef idx cell_bytes = (row + (row > 1 or self.counts)) * size_of(self.scalar_type)
-        if row > 1:
+        cdef idx to_counts = round_up(cell_bytes, PIECE) if row > 1 and self.ignore_nan else 0
+        if to_counts:
+            cell_bytes = 2 * to_counts
+        elif row > 1:
             cell_bytes = round_up(cell_bytes, PIECE if cell_bytes > PIECE // 2 else PIECE // 2)
         cdef idx table_bytes = round_up((groups + 1) * cell_bytes, LINE)
         # Clearing and merging a table must cost far less than filling it, and extremes must settle.
@@ -141,8 +144,13 @@ cdef class TallyReader(Reader):
         ):
             partitions *= 2
         return Tallying(
-            <void*>self, grid, call, groups, row, columns, partitions, cell_bytes, table_bytes
+            <void*>self, grid, call, groups, row, columns, partitions, cell_bytes, to_counts,
+            table_bytes,
         )
+
+    cdef inline idx _spilling(self, const Tallying* job) noexcept nogil:
+        """Count the items of a cell up to its last count, unless that is a single number's."""
+        return job.row + max(job.to_counts // size_of(self.scalar_type), <idx>(job.row > 1))
 
     cdef void prepare(self, const Grid* grid, Call* call, Demand* demand) noexcept:
         cdef Tallying job = self._measure(grid, call)
@@ -160,7 +168,7 @@ cdef class TallyReader(Reader):
         )
         cdef idx scratch = 8 * ((2 * job.row + 2) * _chunk(&job) + AHEAD + SPLAT)
         if self.reduction < MAX and _most_spilled(&job):
-            scratch += _most_spilled(&job) * (8 + (job.row + 1) * sizeof(Exact))
+            scratch += _most_spilled(&job) * (8 + self._spilling(&job) * sizeof(Exact))
             scratch += 4 * (job.groups + 1)
         return launch(
             _tally_partitions, &job,
@@ -222,14 +230,15 @@ cdef class TallyReader(Reader):
         cdef const char* column = self._column(job, number // job.partitions)
         cdef Span span = share(call.index_count, number % job.partitions, job.partitions)
         cdef idx most = _chunk(job), index_size = size_of(self.indices.scalar_type), listed
-        cdef idx first = span.begin, last = 0, columns = job.row + (job.row > 1)
+        cdef idx first = span.begin, last = 0, columns = self._spilling(job)
         cdef idx* groups = <idx*>scratch + 2 * most * job.row
         cdef int* bags = <int*>(groups + most + AHEAD) if call.offset_count else NULL
         cdef idx* owners = groups + 2 * most + AHEAD + SPLAT
         cdef Exact* spills = <Exact*>(owners + _most_spilled(job))
         cdef Table table = Table(
             call.partials + number * job.table_bytes + job.cell_bytes, job.cell_bytes, job.row,
-            columns, <u32*>(spills + _most_spilled(job) * columns) + 1, owners, spills, 0, False,
+            columns, job.to_counts, <u32*>(spills + _most_spilled(job) * columns) + 1, owners,
+            spills, 0, False,
         )
         cdef Chunk chunk = Chunk(
             groups, 0, AHEAD * (job.table_bytes > l2_bytes), NULL, 0, NULL,
@@ -275,7 +284,7 @@ cdef class TallyReader(Reader):
         cdef idx table[4 * MAX_LOOPS]
         cdef idx column_stride = job.partitions * job.table_bytes, size = size_of(self.scalar_type)
         cdef char* first = block.call.partials + job.cell_bytes
-        cdef char* counts = first + job.row * size
+        cdef char* counts = first + (job.to_counts or job.row * size)
         cdef Merging merging = Merging(
             job.partitions, job.table_bytes, job.row > 1, &self.empty[0], self.empty_is_zero
         )
@@ -284,7 +293,7 @@ cdef class TallyReader(Reader):
         cdef int loop
         for loop in range(grid.ndim):
             if loop == 0 and job.row > 1:
-                strides[loop], count_strides[loop] = size, 0
+                strides[loop], count_strides[loop] = size, size if job.to_counts else 0
             elif strides_of(grid, EXTRA)[loop]:
                 strides[loop] = count_strides[loop] = job.cell_bytes
             else:

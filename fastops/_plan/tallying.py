@@ -40,7 +40,7 @@ def pays_to_tally(x: Array, axis: int, length: int, count: int, rule: Reduction)
         return False
     if row == 1 and length < _SHORT_COLUMN and x.size >= length * _MANY_COLUMNS:
         return False  # Each column would set up a table for a few numbers.
-    is_run = not rule.ignore_nan and axis < x.ndim - 1 and x.strides[-1] == x.itemsize
+    is_run = axis < x.ndim - 1 and x.strides[-1] == x.itemsize
     return row <= _INTERLEAVED or (
         is_run
         and row * x.itemsize <= _NARROW_ROW_BYTES

@@ -139,6 +139,7 @@ ctypedef struct Tally:
     const int* numbers  # of each group's row among the terms; NULL for 0, 1, ...
     idx row_stride
     idx row_bytes
+    idx to_counts  # if not 0, NaN takes no part, and each item is counted this many bytes on
     const char* weights  # for float sums; may be NULL
     const char* next_indices  # to prefetch
     idx terms_ahead  # bytes to prefetch

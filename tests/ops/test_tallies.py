@@ -54,3 +54,18 @@ def test_a_huge_bag_gets_a_parallel_launch_of_its_own(width):
     x, even = np.ones((400_000, width), "f4"), np.arange(0, 400_001, 10)
     with modes.always_parallel(4):
         assert launches(np.delete(even, slice(1, 20_000))) == launches(even) + 1
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max", "min"])
+def test_each_item_of_a_row_ignores_its_own_nans(reduce, dtype, instruction_set):
+    rng = np.random.default_rng(0)
+    for width in [2, 3, 4, 7, 8, 13, 16, 31]:
+        x, groups = rng.integers(-9, 9, (3000, width)).astype(dtype), rng.integers(0, 4, 3000)
+        x[rng.random(x.shape) < 0.2] = x[groups == 3, 1] = np.nan
+        expected = np.full((5, width), 7.0)
+        for group, item in np.ndindex(4, width):
+            terms = x[(groups == group) & ~np.isnan(x[:, item]), item].astype("f8")
+            expected[group, item] = getattr(np, reduce)(terms) if len(terms) else 7
+        result = fo.group_reduce(x, groups, reduce, count=5, dtype="f8", empty=7, ignore_nan=True)
+        assert np.allclose(result, expected, rtol=1e-6, atol=0)

@@ -3,7 +3,19 @@
 # A cell is whole pieces. The item after its row counts the terms, so each row is read with
 # whatever follows it, and that is then replaced by a one and zeros.
 
+from libc.math cimport INFINITY
+
 from fastops._simd.table cimport TALLY_RUN, Tally
+
+
+cdef inline void _take_into(
+    char* piece, vec term, int size, int scalar_type, int reduction
+) noexcept nogil:
+    if reduction == SUM:
+        term = add(load(piece, size), term, scalar_type)
+    else:
+        term = extreme(term, load(piece, size), scalar_type, reduction == MIN, False)
+    store(piece, term, size)
 
 
 cdef inline idx _tally_cells(
@@ -11,14 +23,19 @@ cdef inline idx _tally_cells(
 ) noexcept nogil:
     cdef int item = size_of(scalar_type)
     cdef idx last = 0 if has_one_piece else job.row_bytes // size * size, due = 0, i, at
-    cdef vec one = _constant(1, scalar_type) if scalar_type >= F32 else _splat_integer(1, 8)
-    cdef vec kept = _between(0, job.row_bytes - last, size), weight = one, term
+    cdef vec ones = _constant(1, scalar_type) if scalar_type >= F32 else _splat_integer(1, 8)
+    cdef vec kept = _between(0, job.row_bytes - last, size), weight = ones, term
+    cdef vec one = keep(ones, _between(job.row_bytes - last, job.row_bytes - last + item, size))
+    cdef vec nothing = _constant(
+        0 if reduction == SUM else -INFINITY if reduction == MAX else INFINITY, scalar_type
+    )
+    cdef mask missing
     cdef const char* row
     cdef char* cell
-    one = keep(one, _between(job.row_bytes - last, job.row_bytes - last + item, size))
     for i in range(job.count):
         if job.ahead:
-            _prefetch_row(job.cells + job.groups[i + job.ahead] * job.cell_bytes, last + size)
+            cell = job.cells + job.groups[i + job.ahead] * job.cell_bytes
+            _prefetch_row(cell, size if has_one_piece else job.cell_bytes)
         prefetch(job.next_indices + i * 8)
         cell = job.cells + job.groups[i] * job.cell_bytes
         row = job.terms + (job.numbers[i] if job.numbers else i) * job.row_stride
@@ -32,11 +49,14 @@ cdef inline idx _tally_cells(
                 term = multiply(term, weight, scalar_type)
             if at == last:
                 term = add(keep(term, kept), one, U64)
-            if reduction == SUM:
-                term = add(load(cell + at, size), term, scalar_type)
-            else:
-                term = extreme(term, load(cell + at, size), scalar_type, reduction == MIN, False)
-            store(cell + at, term, size)
+            if not has_one_piece and scalar_type >= F32 and job.to_counts:
+                missing = either_nan(term, term, scalar_type)
+                term = choose(missing, nothing, term, item)
+                _take_into(
+                    cell + at + job.to_counts, choose(missing, nothing, ones, item), size,
+                    scalar_type, reduction,
+                )
+            _take_into(cell + at, term, size, scalar_type, reduction)
             if at == last:
                 break
             at += size
