@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastops._engine.convert import Converter
 from fastops._engine.piece import Piece, Pipeline
 from fastops._engine.winners import ContestReader, RowSearcher
 from fastops._plan import dtypes, pools
 from fastops._plan.arguments import integers, one_axis
-from fastops._plan.conversion import dtype_of, plain_converter
+from fastops._plan.conversion import dtype_of
 from fastops._plan.copies import copy, plain
 from fastops._plan.operators import Prepare, planned
 from fastops._plan.results import Result, check_out, deliver
@@ -99,7 +100,9 @@ def _arg_extreme(out: Any, x: Any, axis: Any, dtype: Any, least: bool) -> Any:
     )
     winners = dtypes.addable(np.dtype(f"i{8 if searches else lanes.size}"), "the result")
     target = dtypes.addable(chosen, "the result")
-    converter = None if winners == target else plain_converter(winners, target)
+    converter = None
+    if winners != target:  # Every position fits, so nothing needs to saturate.
+        converter = Converter(winners, target, winners.scalar_type, wraps=True)
     pipeline = Pipeline(target.size, source.size, reader=reader, converter=converter)
     loops = pools.in_memory_order(Loops(shape, {TARGET: result.strides, SOURCE: strides}), strides)
     return result.plan([Piece(pipeline, *loops)])

@@ -12,6 +12,7 @@ from fastops._engine.piece import Piece, Pipeline
 from fastops._engine.plan import strides_of_new
 from fastops._engine.pooler import PoolReader
 from fastops._engine.unpool import PositionsCheck, RouteReader, SpreadReader
+from fastops._ops.runs import as_runs
 from fastops._ops.window import sliding_window_transpose
 from fastops._plan import dtypes, pools, tracks
 from fastops._plan.arrays import unpack
@@ -54,7 +55,9 @@ def _window_reduce(
         )
     if result.is_empty:
         return result.plan(positions=rule.return_indices)
-    pooled = pools.pooled_axes(geometry, x, "x", rule.is_extreme)
+    if detour := as_runs(x, geometry, rule):
+        return detour
+    pooled = pools.in_order_of_work(pools.pooled_axes(geometry, x, "x", rule.is_extreme), rule)
     source, accumulator, converter = rule.source, rule.accumulator, rule.converter
     strides = {TARGET: result.strides} | fill.tracks()
     if rule.is_extreme and source.scalar_type == dtypes.BOOL:
@@ -71,7 +74,7 @@ def _window_reduce(
         PoolReader, pooled, source, accumulator, converter, rule, border, skips, misses
     )
     pieces = pools.pool_pieces(
-        x, "x", geometry, pooled, shape, strides, source, rule.result, reader, converter
+        x, "x", pooled, shape, strides, source, rule.result, reader, converter
     )
     constant = pools.neutral_fill(rule, data.dtype) if ignores else fill.constant
     constants = None if constant is None else {tracks.FILL: constant}
@@ -254,7 +257,7 @@ def _window_reduce_grad(
     )  # fmt: skip
     return result.plan(
         pools.pool_pieces(
-            grad, "grad", geometry, pooled, shape, {TARGET: result.strides}, rule.source,
+            grad, "grad", pooled, shape, {TARGET: result.strides}, rule.source,
             rule.result, reader, rule.converter,
         )
     )  # fmt: skip

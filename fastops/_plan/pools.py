@@ -29,6 +29,7 @@ class PooledAxis(NamedTuple):
     first_origin: int  # the coordinate at which the result's first element begins to read
     advance: int  # and how much further each next one does
     passes: list[Pass]
+    number: int  # among the array's axes
 
 
 def pool_mode(mode: Any) -> int:
@@ -81,9 +82,19 @@ def pooled_axes(
             origin, advance = axis.before - axis.dilation * (axis.kernel - 1), 1
         apart = axis.kernel if axis.positions == 1 and not adjoint else advance
         passes = passes_of(axis, apart, overlaps)
-        pooled.append(PooledAxis(axis, strides[k], flat, origin, advance, passes))
+        pooled.append(PooledAxis(axis, strides[k], flat, origin, advance, passes, k))
         flat *= axis.length
     return pooled[::-1]
+
+
+def in_order_of_work(axes: list[PooledAxis], rule: Reduction) -> list[PooledAxis]:
+    """Order the windowed axes for a reader, which reduces the last one first.
+
+    Skipping along the last axis wastes vectors, so it is best left until the others have shrunk the
+    band. But only row-major order finds the first of equal extremes.
+    """
+    minds_ties = rule.return_indices or (rule.is_extreme and rule.source.scalar_type >= dtypes.F16)
+    return axes[::-1] if not minds_ties and all([axis.advance > 1 for axis in axes]) else axes
 
 
 def in_memory_order(loops: Loops, strides: Shape) -> Loops:
@@ -108,11 +119,11 @@ def nests_around(x: Any, name: str, shape: Shape, plain: dict[int, Shape]) -> li
 
 
 def pool_pieces(
-    x: Any, name: str, geometry: Geometry, axes: list[PooledAxis], shape: Shape,
+    x: Any, name: str, axes: list[PooledAxis], shape: Shape,
     plain: dict[int, Shape], source: Number, result: Number, reader: Any, converter: Any,
 ) -> list[Piece]:  # fmt: skip
     """Make the pieces of a result of this `shape`, each with a new `reader()`."""
-    windowed, made = list(geometry.kernel_at), []
+    windowed, made = [axis.number for axis in axes], []
     others = tuple([1 if k in windowed else length for k, length in enumerate(shape)])
     for nest in nests_around(x, name, others, plain):
         count, still = len(nest.counts), (0,) * len(windowed)

@@ -1,5 +1,6 @@
 """What the drawn calls of the reductions by window do not cover."""
 
+import functools
 import random
 
 import awkward
@@ -94,3 +95,29 @@ def test_options_that_do_not_fit_are_refused():
         fo.window_reduce(np.zeros(4), 2, "sum", return_indices=True)
     with pytest.raises(ValueError, match="varies along a windowed axis"):
         fo.window_reduce(np.zeros(4), 2, "sum", mode="constant", constant_values=[1, 2, 3])
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max", "min"])
+@pytest.mark.parametrize(
+    ("shape", "view", "kernel", "axes"),
+    [
+        ((3, 5, 14, 9), ..., (14, 9), (2, 3)),
+        ((3, 14, 9, 16), ..., (14, 9), (1, 2)),
+        ((3, 14, 9, 16), ..., (7, 9), (1, 2)),
+        ((4, 900), ..., (300,), (1,)),
+        ((2, 84, 50), np.s_[:, 4:], (80,), (1,)),
+    ],
+)
+def test_windows_that_are_runs(shape, view, kernel, axes, reduce, threads):
+    x = np.random.default_rng(0).integers(-99, 99, shape).astype("f4")[view]
+    x.flat[5] = np.nan
+    windows = fo.sliding_window(x, kernel, stride=kernel, axes=axes)
+    call = functools.partial(fo.window_reduce, x, kernel, reduce, stride=kernel, axes=axes)
+    for ignore_nan, name in enumerate([reduce, f"nan{reduce}"]):
+        expected = getattr(np, name)(windows, tuple(range(x.ndim, windows.ndim)))
+        out = np.empty(expected.shape[::-1], "f8").T
+        for result in (
+            call(ignore_nan=bool(ignore_nan)),
+            call(ignore_nan=bool(ignore_nan), out=out),
+        ):
+            np.testing.assert_allclose(result, expected, 1e-6)

@@ -9,6 +9,7 @@ from fastops._simd.table cimport Bags
 
 cdef enum:
     TILE = 8
+    SCALARS_AHEAD = 2048  # bytes to prefetch
     SCALAR_LANES = 16  # a fixed number, so that the order is the same on every instruction set
 
 
@@ -104,6 +105,38 @@ cdef inline Real _scalar(
     return term
 
 
+cdef inline idx _fill_lanes(
+    Real* lanes, Real start, const Real* table, Bags job, idx begin, idx end, int reduction,
+    bint weighted,
+) noexcept nogil:
+    """Take whole rounds of the lanes; return where they end. A NaN makes a max or min take none."""
+    cdef int scalar_type = F32 if Real is f32 else F64, items = WIDTH // sizeof(Real), k
+    cdef idx i = begin
+    cdef bint has_nan = False
+    cdef vec held[TILE]
+    cdef vec term
+    for k in range(SCALAR_LANES // items):
+        held[k] = splat(<char*>&start, sizeof(Real))
+    while i + SCALAR_LANES <= end:
+        for k in range(SCALAR_LANES // items):
+            prefetch(<const char*>(table + i) + SCALARS_AHEAD)
+            term = load(<const char*>(table + i), WIDTH)
+            if weighted:
+                term = multiply(term, load(job.weights + i * sizeof(Real), WIDTH), scalar_type)
+            if reduction == SUM:
+                held[k] = add(held[k], term, scalar_type)
+            else:
+                has_nan |= anywhere(either_nan(term, term, scalar_type))
+                held[k] = extreme_number(term, held[k], scalar_type, reduction == MIN)
+            i += items
+    for k in range(SCALAR_LANES // items):
+        store(
+            <char*>(lanes + k * items), splat(<char*>&start, sizeof(Real)) if has_nan else held[k],
+            WIDTH,
+        )
+    return begin if has_nan else i
+
+
 cdef inline void _reduce_scalars(
     char* dst, const Real* table, Bags job, int reduction, bint listed, bint weighted
 ) noexcept nogil:
@@ -118,14 +151,7 @@ cdef inline void _reduce_scalars(
         if reduction != SUM and i < end:
             total = _scalar(table, job, i, reduction, listed, False)
         if not listed and end - i >= 2 * SCALAR_LANES:
-            for k in range(SCALAR_LANES):
-                lanes[k] = total
-            while i + SCALAR_LANES <= end:
-                for k in range(SCALAR_LANES):
-                    lanes[k] = _combined(
-                        lanes[k], _scalar(table, job, i + k, reduction, False, weighted), reduction
-                    )
-                i += SCALAR_LANES
+            i = _fill_lanes(lanes, total, table, job, i, end, reduction, weighted)
             for k in range(SCALAR_LANES // 4):
                 total = _combined(total, _combined(
                     _combined(lanes[k], lanes[k + 4], reduction),
