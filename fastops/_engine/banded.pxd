@@ -1,7 +1,7 @@
 from fastops._engine.blocks cimport Block, Grid, View
 from fastops._engine.border cimport Box
 from fastops._engine.convert cimport Stored
-from fastops._engine.passes cimport Band, Pass
+from fastops._engine.passes cimport Band, Pass, Rows
 from fastops._engine.stages cimport Reader
 from fastops._engine.strided cimport BlockMover
 from fastops._runtime.sizes cimport ceil_div, idx
@@ -20,6 +20,7 @@ ctypedef struct Window:
     idx first_origin  # where the band of the result's first element begins
     idx advance  # and how far it moves for each further one
     int axis  # of the band
+    bint may_scan
     int pass_count
     const Pass* passes
 
@@ -56,6 +57,10 @@ cdef class BandReader(Reader):
     cdef void widen_terms(self, const Block* block, Band* band) noexcept nogil
     cdef char* tabulate(
         self, const Block* block, const Band* band, const idx* first, int scalar_type, int mode
+    ) noexcept nogil
+    cdef bint list_last_pass(
+        self, const Block* block, Rows* rows, const Band* band, int number, bint scans,
+        const idx* target_strides,
     ) noexcept nogil
     cdef bint reduce(self, const Block* block, Band* band, Taps* taps, View* result) noexcept nogil
     cdef void deliver(self, Block* block, View result, char* values, bint stream) noexcept nogil

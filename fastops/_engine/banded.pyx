@@ -2,7 +2,7 @@
 
 The band is the part of the source that a block's windows cover. It moves between three buffers
 in scratch, and shrinks to the block as each axis is reduced. The planner gives the axes an
-order that depends only on the geometry, and so do the bits.
+order; where that can change the bits, it depends only on the geometry.
 
 The grid's loops are in the source's order of memory, and so are the band's axes.
 """
@@ -13,7 +13,7 @@ from fastops._engine.blocks cimport (
 )
 from fastops._engine.border cimport BoxAxis, Run, border_run
 from fastops._engine.convert cimport Converter, as_stored, load_items
-from fastops._engine.passes cimport Rows, aim_taps, list_rows, make_dense, run_flat, run_rows
+from fastops._engine.passes cimport aim_taps, list_rows, list_scan, make_dense, run_flat, run_rows
 from fastops._engine.stages cimport Fitting
 from fastops._engine.strided cimport move_block, plan_block_mover
 from fastops._runtime.sizes cimport LINE, magnitude, round_up
@@ -60,6 +60,7 @@ cdef class BandReader(Reader):
             ) = given.geometry
             window.source_stride, window.flat_stride = given.source_stride, given.flat_stride
             window.first_origin, window.advance = given.first_origin, given.advance
+            window.may_scan = given.may_scan
             self.kernel_items *= window.kernel
         if converter is not None:  # What `fill` needs must outlast the conversion.
             self.buffers_at = converter.scratch_for(<idx>LARGEST_BAND)
@@ -270,24 +271,39 @@ cdef class BandReader(Reader):
                 leaves.cross(table, other, band.stride[k], typed, extent, scalar_type)
         return table
 
+    cdef bint list_last_pass(
+        self, const Block* block, Rows* rows, const Band* band, int number, bint scans,
+        const idx* target_strides,
+    ) noexcept nogil:
+        """Plan a window's last pass, or its scan, and tell whether the rows are whole vectors."""
+        cdef const Window* window = self.windows + number
+        cdef int loop = self.axes[window.axis].loop
+        cdef idx positions = block.extent[loop] if loop >= 0 else 1
+        if scans:
+            return list_scan(rows, band, window.axis, positions, target_strides)
+        list_rows(rows, band, window.axis, positions, window.advance, target_strides)
+        return rows.row_bytes >= leaves.width
+
     cdef bint reduce(self, const Block* block, Band* band, Taps* taps, View* result) noexcept nogil:
         """Reduce every window. Tell whether the values went straight to `result`, if one is given.
 
-        The band may lie in the source if its last window takes one pass, over long rows.
+        The band may lie in the source if its last window takes one pass or a scan, over long rows.
         """
         cdef int kind = taps.kind, k, axis, number, loop
         cdef idx strides[MAX_LOOPS]
         cdef const Window* window
-        cdef bint direct = False
-        cdef idx positions, size
+        cdef bint direct = False, scans
+        cdef idx size
         cdef char* previous
-        cdef char* target = NULL
+        cdef char* target
         cdef Rows rows
         taps.kind = SUM if kind == MEAN else kind
         for k in range(self.count - 1, -1, -1):
             window, previous = self.windows + k, band.data
-            axis = window.axis
-            for number in range(window.pass_count):
+            axis, target = window.axis, self.spare(block, band.data, NULL)
+            scans = window.may_scan and self.list_last_pass(block, &rows, band, k, True, NULL)
+            taps.scanned = window.kernel
+            for number in range(0 if scans else window.pass_count):
                 target = self.spare(block, band.data, previous)
                 aim_taps(taps, window.passes + number, band.stride[axis], previous - band.data)
                 if number == window.pass_count - 1:
@@ -296,18 +312,17 @@ cdef class BandReader(Reader):
                 size -= window.passes[number].reach * band.stride[axis]
                 run_flat(target, band.data, taps, size)
                 previous = target
-            positions = block.extent[self.axes[axis].loop] if self.axes[axis].loop >= 0 else 1
             taps.kind = taps.kind if k else kind
             if result and not k:
                 for number in range(band.ndim):
                     loop = self.axes[number].loop
                     strides[number] = stride_in(result[0], loop) if loop >= 0 else 0
-                list_rows(&rows, band, axis, positions, window.advance, strides)
-                direct = rows.row_bytes >= leaves.width
+                direct = self.list_last_pass(block, &rows, band, k, scans, strides)
             if not direct:
-                list_rows(&rows, band, axis, positions, window.advance, NULL)
+                self.list_last_pass(block, &rows, band, k, scans, NULL)
             run_rows(result.data if direct else target, band.data, taps, &rows)
-            band.data, band.extent[axis] = target, positions
+            loop = self.axes[axis].loop
+            band.data, band.extent[axis] = target, block.extent[loop] if loop >= 0 else 1
             make_dense(band)
         return direct
 

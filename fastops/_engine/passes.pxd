@@ -2,7 +2,8 @@
 
 The planner lists the passes (see _plan/taps.py). All but the last keep the band's shape and run
 over it as one flat row; what they make of windows that cross into the next row is never used.
-The last takes only the wanted positions.
+The last takes only the wanted positions. Where the order of the terms cannot matter, one scan may
+stand in for them all.
 """
 
 from fastops._engine.loops cimport Walk, merge_loops, start_walk, step_walk
@@ -63,11 +64,28 @@ cdef inline void list_rows(
         rows.ndim, rows.loops = rows.ndim - 1, loops + 1
 
 
+cdef inline bint list_scan(
+    Rows* rows, const Band* band, int axis, idx positions, const idx* target_strides
+) noexcept nogil:
+    """Plan a scan along an axis, and tell whether its rows are whole vectors, as it needs."""
+    cdef Band shrunk = band[0]
+    if not target_strides:
+        shrunk.extent[axis] = positions
+        make_dense(&shrunk)
+        target_strides = shrunk.stride
+    list_rows(rows, band, axis, 1, 1, target_strides)
+    if rows.halves or rows.row_bytes < leaves.width:
+        return False
+    rows.storage[0] = Loop(positions, band.stride[axis], target_strides[axis])  # It held the row.
+    rows.ndim, rows.loops = rows.ndim + 1, rows.storage
+    return True
+
+
 cdef inline void aim_taps(
     Taps* taps, const Pass* own, idx stride, idx to_previous
 ) noexcept nogil:
     cdef int k
-    taps.count = own.count
+    taps.count, taps.scanned = own.count, 0
     for k in range(own.count):
         taps.offsets[k] = own.offsets[k] * stride + (to_previous if k < own.from_previous else 0)
 

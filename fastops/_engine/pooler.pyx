@@ -17,7 +17,7 @@ from fastops._engine.blocks cimport (
 from fastops._engine.border cimport Box, plan_rows, read_box
 from fastops._engine.loops cimport Walk, merge_loops, start_walk, step_walk
 from fastops._engine.mover cimport move_loops
-from fastops._engine.passes cimport Band, Rows, list_rows
+from fastops._engine.passes cimport Band, Rows
 from fastops._engine.shuffle cimport Shuffle
 from fastops._engine.stages cimport Fitting
 from fastops._engine.strided cimport BlockMover, move_block, plan_block_mover
@@ -83,19 +83,18 @@ cdef class PoolReader(BandReader):
     cdef bint _borrow(self, const Block* block, const Box* box, Band* band) noexcept nogil:
         """Point the band at the source, if the first pass can read it there."""
         cdef const Window* window = self.windows + self.count - 1
-        cdef int loop = self.axes[window.axis].loop, k
         cdef Rows rows
-        if window.pass_count > 1 or self.source.scalar_type != self.scalar_type:
+        cdef int k
+        if self.source.scalar_type != self.scalar_type or self.source.swapped:
+            return False
+        if window.pass_count > 1 and not window.may_scan:
             return False
         band.data = block.call.data[SOURCE] + offset_of(block, SOURCE)
         band.ndim, band.item = self.ndim, box.item
         for k in range(self.ndim):
             band.extent[k], band.stride[k] = box.axes[k].extent, box.axes[k].source_stride
             band.data += box.axes[k].origin * band.stride[k]
-        list_rows(
-            &rows, band, window.axis, block.extent[loop] if loop >= 0 else 1, window.advance, NULL
-        )
-        return rows.row_bytes >= leaves.width and not self.source.swapped
+        return self.list_last_pass(block, &rows, band, self.count - 1, window.may_scan, NULL)
 
     cdef void _load(self, const Block* block, Box* box, Band* band) noexcept nogil:
         cdef idx ahead = distance_to_next(block, SOURCE)

@@ -19,6 +19,7 @@ from fastops._plan.taps import Pass, passes_of
 from fastops._plan.tracks import EXTRA, SOURCE, TARGET, Loops
 from fastops._plan.typing import Array, DType, Shape
 
+_LEAST_SCAN = 7  # elements of a window
 _MODES = {"ignore": BORDER_MODES["constant"]} | BORDER_MODES
 
 
@@ -30,6 +31,7 @@ class PooledAxis(NamedTuple):
     advance: int  # and how much further each next one does
     passes: list[Pass]
     number: int  # among the array's axes
+    may_scan: bool = False  # in place of the passes, since both give the same bits
 
 
 def pool_mode(mode: Any) -> int:
@@ -87,14 +89,33 @@ def pooled_axes(
     return pooled[::-1]
 
 
-def in_order_of_work(axes: list[PooledAxis], rule: Reduction) -> list[PooledAxis]:
-    """Order the windowed axes for a reader, which reduces the last one first.
+def _is_exact(axes: list[PooledAxis], rule: Reduction) -> bool:
+    """Tell whether every grouping of a window's terms gives the same bits."""
+    if rule.is_extreme or rule.accumulator.scalar_type <= dtypes.U64:
+        return not rule.return_indices
+    largest = math.prod([axis.geometry.kernel for axis in axes]) << 8 * rule.source.size
+    digits = 24 if rule.accumulator.size == 4 else 53
+    return rule.source.scalar_type < dtypes.F16 and largest <= 1 << digits
 
-    Skipping along the last axis wastes vectors, so it is best left until the others have shrunk the
-    band. But only row-major order finds the first of equal extremes.
+
+def in_order_of_work(axes: list[PooledAxis], rule: Reduction) -> list[PooledAxis]:
+    """Mark the axes that may be scanned, and order them for a reader, which reduces the last first.
+
+    Along the last axis there is no scan, and skipping wastes vectors, so it is best left until the
+    others have shrunk the band. But only row-major order finds the first of equal extremes.
     """
-    minds_ties = rule.return_indices or (rule.is_extreme and rule.source.scalar_type >= dtypes.F16)
-    return axes[::-1] if not minds_ties and all([axis.advance > 1 for axis in axes]) else axes
+    if _is_exact(axes, rule):
+        axes = [
+            axis._replace(may_scan=True)
+            if axis.advance == axis.geometry.dilation == 1 and axis.geometry.kernel >= _LEAST_SCAN
+            else axis
+            for axis in axes
+        ]
+    if rule.return_indices or (rule.is_extreme and rule.source.scalar_type >= dtypes.F16):
+        return axes
+    if any([axis.may_scan for axis in axes]):
+        return sorted(axes, key=lambda axis: abs(axis.source_stride))
+    return axes[::-1] if all([axis.advance > 1 for axis in axes]) else axes
 
 
 def in_memory_order(loops: Loops, strides: Shape) -> Loops:

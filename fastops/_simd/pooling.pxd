@@ -15,6 +15,7 @@ ctypedef struct Taps:
     bint halves  # the source advances two items for each of the target's
     idx row_bytes  # of the target
     idx to_positions  # from any value to its position, an integer as wide; 0 if there are none
+    idx scanned  # the length of a window that is scanned along the first loop; 0 for taps
     double divisor
     int count
     idx offsets[MOST_TAPS]

@@ -121,3 +121,23 @@ def test_windows_that_are_runs(shape, view, kernel, axes, reduce, threads):
             call(ignore_nan=bool(ignore_nan), out=out),
         ):
             np.testing.assert_allclose(result, expected, 1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "i8", "f2", "f4", "f8"])
+@pytest.mark.parametrize("seed", range(6))
+def test_long_windows_across_wide_rows(dtype, seed, instruction_set, threads):
+    draw, rng = random.Random(f"{seed} {dtype}"), np.random.default_rng(seed)
+    shape = draw.randint(1, 3), draw.randint(40, 120), draw.choice([9, 17, 70, 150, 300])
+    x = rng.integers(0, 100, shape).astype(dtype)
+    options = {"mode": draw.choice(["ignore", "reflect", "constant"])}
+    if x.dtype.kind == "f":  # Zeros of both signs tie for the maximum.
+        x = np.where(x < 4, rng.choice([0.0, -0.0], shape), -x).astype(dtype)
+        x[rng.random(shape) < draw.choice([0, 1e-3, 0.5])] = np.nan
+        options["ignore_nan"] = draw.random() < 0.5
+    x = draw.choice([x, x[:, ::-1], x[..., 1:], np.asfortranarray(x)])
+    kernel = [draw.randint(7, 40), draw.choice([2, 7])][: draw.randint(1, 2)]
+    options |= {"axes": (1, 2)[: len(kernel)], "padding": draw.choice([0, 5])}
+    for reduce in ("max", "min", "sum", "mean")[: 2 if x.dtype.kind == "f" else 4]:
+        expected = reference.window_reduce(x, kernel, reduce, **options)
+        for out in (None, awkward.buffer(draw, expected.shape, expected.dtype)):
+            calls.assert_same(fo.window_reduce(x, kernel, reduce, **options, out=out), expected)

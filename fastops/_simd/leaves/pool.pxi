@@ -138,7 +138,9 @@ cdef inline void _combine_rows(
 cdef inline void _combine_extremes(Combining job, int scalar_type, int kind) noexcept nogil:
     """Positions come only with types of 4 or 8 bytes."""
     cdef bint ignore_nan = scalar_type >= F32 and job.taps.ignore_nan
-    if size_of(scalar_type) >= 4 and job.taps.to_positions:
+    if job.taps.scanned:
+        _scan_rows(job, scalar_type, kind)
+    elif size_of(scalar_type) >= 4 and job.taps.to_positions:
         if ignore_nan:
             _combine_rows(job, scalar_type, kind, True, True)
         else:
@@ -155,7 +157,10 @@ cdef inline void _combine_as(Combining job, int scalar_type) noexcept nogil:
     elif job.taps.kind == MIN:
         _combine_extremes(job, scalar_type, MIN)
     elif scalar_type >= F32 or scalar_type == U64:
-        _combine_rows(job, scalar_type, MEAN, False, False)
+        if job.taps.scanned:
+            _scan_rows(job, scalar_type, MEAN)
+        else:
+            _combine_rows(job, scalar_type, MEAN, False, False)
 
 
 cdef void combine_taps(
