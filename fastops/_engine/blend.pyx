@@ -199,7 +199,7 @@ cdef inline idx _buffer_bytes(const Grid* grid) noexcept nogil:
 
 @cython.final
 cdef class OverlapWriter(Writer):
-    """The TARGET holds the means. It, the totals and the weights are contiguous and of one type."""
+    """The TARGET holds the means. The totals and the weights are contiguous, and of its type."""
 
     cdef bytearray storage
     cdef Axis* axes

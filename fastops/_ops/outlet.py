@@ -30,7 +30,7 @@ def note(error: BaseException, text: str) -> None:
 
 
 def without(shape: Shape, axis: int | None) -> Shape:
-    return tuple([length for k, length in enumerate(shape) if k != axis])
+    return shape if axis is None else shape[:axis] + shape[axis + 1 :]
 
 
 def finished(means: Array, dtype: DType, classes: int | None, out: Array) -> Array:

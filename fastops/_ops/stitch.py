@@ -16,7 +16,7 @@ from fastops._plan.canvas import Canvas, Layers, tile_of
 from fastops._plan.copies import as_plain, copy, zeros
 from fastops._plan.indices import as_indices
 from fastops._plan.operators import remembered
-from fastops._plan.weights import UNIFORM, checked_weights, tile_weights
+from fastops._plan.weights import UNIFORM, TileWeights, checked_weights
 from fastops._runtime.locks import fork_safe_lock
 from fastops._runtime.memory import empty
 
@@ -212,7 +212,7 @@ class Stitcher:
             if form.classes is not None:
                 _check_classes(form.classes, tile.tiling.windowed)
             if self._weights is not None and self._tile_weights.size != tile.tiling.size:
-                self._tile_weights = tile_weights(self._weights, tile.tiling.size)
+                self._tile_weights = TileWeights(self._weights, tile.tiling.size)
             if batch.size:
                 (band or self._canvas).add(batch, given, tile, self._tile_weights)
             else:

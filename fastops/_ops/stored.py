@@ -103,12 +103,12 @@ def _unwrapped(parts: _Parts, lengths: Array) -> _Parts:
     return parts
 
 
-def _chunks(x: Any, windowed: Shape) -> Array:
+def _chunks(x: Any, windowed: Shape) -> list[int]:
     """The lengths of the chunks that `x` loads whole, or ones if it names none."""
     chunks = getattr(x, "chunksize", None) or getattr(x, "chunks", None)  # dask; zarr and h5py
     if not isinstance(chunks, tuple | list) or len(chunks) != len(x.shape):
-        return np.ones(len(windowed), np.intp)
-    return np.array([max(np.max(chunks[axis]), 1) for axis in windowed], np.intp)
+        return [1] * len(windowed)
+    return [max(int(np.max(chunks[axis])), 1) for axis in windowed]
 
 
 def band_rows(x: Any, axis: int, row_bytes: int, affordable: int) -> tuple[int, int]:
@@ -116,7 +116,7 @@ def band_rows(x: Any, axis: int, row_bytes: int, affordable: int) -> tuple[int, 
 
     It is aligned to the chunks, unless they are very large, and deeper than `affordable` rows.
     """
-    chunk, row_bytes = int(_chunks(x, (axis,))[0]), max(row_bytes, 1)
+    chunk, row_bytes = _chunks(x, (axis,))[0], max(row_bytes, 1)
     is_held = chunk <= affordable or chunk * row_bytes <= _BAND_CHUNK_BYTES
     return chunk if is_held else 1, _BAND_SPARE_BYTES // row_bytes
 
@@ -225,7 +225,7 @@ def read_patches(
         mode = CONSTANT
     parts = _parts(origins, np.array(tiling.size), lengths, mode)
     result = None
-    for group in _groups(parts, _chunks(x, tiling.windowed), position_bytes):
+    for group in _groups(parts, np.array(_chunks(x, tiling.windowed)), position_bytes):
         low, high = group.low.min(0), group.high.max(0)
         piece = _read(x, _box(tiling, low, high))
         if result is None:

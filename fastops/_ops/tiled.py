@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastops._ops.outlet import along, as_out, label_dtype, note, without
-from fastops._ops.stitch import Stitcher, form_of
+from fastops._ops.band import Band
+from fastops._ops.outlet import Outlet, along, as_out, label_dtype, note, without
+from fastops._ops.stitch import form_of
 from fastops._ops.stored import band_rows, is_stored, shares_storage
-from fastops._ops.tiling import extract_patches, grid_of, origins_of
+from fastops._ops.tiling import Grid, extract_patches, grid_of, origins_of
 from fastops._plan import dtypes
 from fastops._plan.arguments import integers, per_axis
 from fastops._plan.arrays import as_operand
 from fastops._plan.borders import border_mode
+from fastops._plan.canvas import tile_of
 from fastops._plan.copies import as_plain, copy
+from fastops._plan.operators import remembered
 from fastops._plan.tiles import Tiling, tiling_of
-from fastops._plan.weights import checked_weights
+from fastops._plan.weights import UNIFORM, TileWeights, checked_weights
 from fastops._runtime.memory import empty
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Callable, Iterable, Iterator
 
     from numpy.typing import ArrayLike, DTypeLike
 
-    from fastops._plan.typing import Array, Ints, Shape
+    from fastops._plan.typing import Array, DType, Ints, Shape
 
 
 class _StoredTiles:
@@ -91,64 +95,121 @@ def _spacing(size: Shape, margin: Any, stride: Any) -> tuple[Shape, Shape, Shape
     return margins, kept, strides
 
 
-class _Results:
+class _Cuts(NamedTuple):
+    """Where the tiles lie in the source."""
+
+    tiling: Tiling
+    margins: Shape
+    grid: Grid  # of what the margins leave
+
+
+@remembered
+def _cuts_of(shape: Shape, size: Any, axes: Any, margin: Any, stride: Any) -> _Cuts:
+    tiling = tiling_of(shape, size, axes, None)
+    margins, kept, strides = _spacing(tiling.size, margin, stride)
+    lengths = tuple([shape[axis] for axis in tiling.windowed])
+    return _Cuts(tiling, margins, grid_of(lengths, kept, strides))
+
+
+class _Results(NamedTuple):
     """What the first batch settles: how much the function enlarges, and the result's shape."""
 
-    def __init__(self, first: Array, tiling: Tiling, margins: Shape) -> None:
-        self.patch_shape = shape = first.shape[1:]
-        if len(shape) != len(tiling.shape) or any(
-            [shape[k] % n or not shape[k] for k, n in zip(tiling.windowed, tiling.size)]
-        ):
-            raise ValueError(
-                f"function returned shape {first.shape} for tiles of shape {tiling.patch_shape}, "
-                f"but must keep the rank, and keep axes {tiling.windowed} of a tile or enlarge "
-                "them by a whole factor"
-            )
-        self.size = tuple([shape[axis] for axis in tiling.windowed])
-        self.factors = [own // length for own, length in zip(self.size, tiling.size)]
-        whole, self.kept = list(shape), [slice(None)] * len(shape)
-        for axis, factor, margin in zip(tiling.windowed, self.factors, margins):
-            whole[axis] = tiling.shape[axis] * factor
-            self.kept[axis] = slice(margin * factor, shape[axis] - margin * factor)
-        self.shape, self.windowed = tuple(whole), tiling.windowed
+    patch_shape: Shape  # of a tile that it returns
+    size: Shape  # of that, along the windowed axes
+    factors: Shape
+    kept: tuple[slice, ...]  # of a batch
+    shape: Shape
 
-    def _cropped_weights(self, weights: Array) -> Array:
-        cuts = tuple([self.kept[axis] for axis in self.windowed])
-        if weights.shape == self.size:
-            return weights[cuts]
-        inner = tuple([cut.stop - cut.start for cut in cuts])
-        if weights.shape != inner:
-            raise ValueError(
-                f"weights has shape {weights.shape}, but function returns tiles of size {self.size}"
-                + ("" if inner == self.size else f", or {inner} without their margins")
-            )
-        return weights
 
-    def stitcher(self, first: Array, weights: Any, dtype: Any, argmax: Any, out: Any) -> Stitcher:
-        dtypes.real_type(first.dtype, "what function returned")
-        if dtype is None and out is not None and argmax is None:
-            dtype = as_out(out).dtype
-            if dtype == np.dtype(bool):
-                raise TypeError("out has dtype bool, but means are integers or floats")
-        elif dtype is None:
-            dtype = np.float32 if first.dtype == bool else first.dtype
-        if isinstance(weights, np.ndarray):
-            weights = self._cropped_weights(weights)
-        if out is None:
-            form = form_of(self.shape, dtype, self.windowed, None, argmax)
-            own = form.dtype if form.classes is None else label_dtype(self.shape[form.classes])
-            out = empty(without(self.shape, form.classes), own)
-        return Stitcher(
-            self.shape, dtype, axes=self.windowed, weights=weights, argmax=argmax, out=out
+@remembered
+def _results_of(
+    returned: Shape, source: Shape, given: Shape, windowed: Shape, margins: Shape
+) -> _Results:
+    """The function has `returned` a batch for tiles of the `given` shape."""
+    shape = returned[1:]
+    if len(shape) != len(source) or any([shape[k] % given[k] or not shape[k] for k in windowed]):
+        raise ValueError(
+            f"function returned shape {returned} for tiles of shape {given}, but must keep the "
+            f"rank, and keep axes {windowed} of a tile or enlarge them by a whole factor"
         )
+    factors = tuple([shape[axis] // given[axis] for axis in windowed])
+    whole, kept = list(shape), [slice(None)] * len(returned)
+    for axis, factor, margin in zip(windowed, factors, margins):
+        whole[axis] = source[axis] * factor
+        kept[1 + axis] = slice(margin * factor, shape[axis] - margin * factor)
+    size = tuple([shape[axis] for axis in windowed])
+    return _Results(shape, size, factors, tuple(kept), tuple(whole))
 
-    def cropped(self, batch: Array, count: int) -> Array:
-        if batch.shape != (count, *self.patch_shape):
+
+def _cropped_weights(weights: Array, results: _Results, windowed: Shape) -> Any:
+    cuts = tuple([results.kept[1 + axis] for axis in windowed])
+    inner = tuple([cut.stop - cut.start for cut in cuts])
+    if weights.shape == inner:
+        return weights
+    if weights.shape != results.size:
+        raise ValueError(
+            f"weights has shape {weights.shape}, but function returns tiles of size {results.size}"
+            + ("" if inner == results.size else f", or {inner} without their margins")
+        )
+    return checked_weights(weights[cuts])
+
+
+def _means_dtype(returned: DType, argmax: Any, out: Any) -> DType:
+    if out is None or argmax is not None:
+        return np.dtype(np.float32) if returned.kind == "b" else returned
+    dtype = np.dtype(as_out(out).dtype)
+    if dtype.kind == "b":
+        raise TypeError("out has dtype bool, but means are integers or floats")
+    return dtype
+
+
+class _Sink:
+    """Stitches what the function returns, of which it sees the `first` batch beforehand."""
+
+    def __init__(
+        self, first: Array, cuts: _Cuts, weights: Any, dtype: Any, argmax: Any, out: Any
+    ) -> None:
+        tiling = cuts.tiling
+        self.windowed = windowed = tiling.windowed
+        self.results = results = _results_of(
+            first.shape, tiling.shape, tiling.patch_shape, windowed, cuts.margins
+        )
+        dtypes.real_type(first.dtype, "what function returned")
+        if dtype is None:
+            dtype = _means_dtype(first.dtype, argmax, out)
+        if isinstance(weights, np.ndarray):
+            weights = _cropped_weights(weights, results, windowed)
+        form, is_private = form_of(results.shape, dtype, windowed, None, argmax), out is None
+        if is_private:
+            own = form.dtype if form.classes is None else label_dtype(form.shape[form.classes])
+            out = empty(without(form.shape, form.classes), own)
+        outlet = Outlet(out, form.shape, form.dtype, form.classes)
+        self.band = Band(outlet, form.shape, form.means_dtype, is_private)
+        self.given, self.weights = weights, UNIFORM
+
+    def add(self, batch: Array, origins: Array) -> None:
+        results, band = self.results, self.band
+        if batch.shape != (len(origins), *results.patch_shape):
             raise ValueError(
-                f"function returned shape {batch.shape}, but for {count} tiles it must return "
-                f"{(count, *self.patch_shape)}"
+                f"function returned shape {batch.shape}, but for {len(origins)} tiles it must "
+                f"return {(len(origins), *results.patch_shape)}"
             )
-        return batch[(slice(None), *self.kept)]
+        band.check_process()
+        batch = batch[results.kept]
+        tile = tile_of(band.shape, self.windowed, len(self.windowed), batch.shape[1:], batch.dtype)
+        if self.weights is UNIFORM:
+            self.weights = TileWeights(self.given, tile.tiling.size)
+        if batch.size:
+            enlarges = max(results.factors) > 1
+            band.take(batch, origins * results.factors if enlarges else origins, tile, self.weights)
+
+
+def _in_order(given: Iterable[int], batches: range) -> Iterator[int]:
+    """A batch that came twice, late or never would leave wrong rows in the result."""
+    for first, expected in itertools.zip_longest(given, batches):
+        if first != expected:
+            raise ValueError("progress must yield every batch that it is given, in order")
+        yield first
 
 
 def map_tiles(
@@ -212,8 +273,9 @@ def map_tiles(
     if progress is not None and not callable(progress):
         raise TypeError(f"progress is {progress!r:.80}, but must be callable, as tqdm is")
     source: Any = x if is_stored(x) else as_plain(as_operand(x, "x"))
-    tiling = tiling_of(tuple(map(int, source.shape)), size, axes, None)
-    margins, kept, strides = _spacing(tiling.size, margin, stride)
+    cuts = tiling, margins, grid = _cuts_of(
+        tuple(map(int, source.shape)), size, axes, margin, stride
+    )
     step, weights = integers(batch_size, "batch_size"), checked_weights(weights)
     if type(step) is not int or step < 1:
         raise ValueError(f"batch_size is {batch_size}, but must be one positive integer")
@@ -222,35 +284,33 @@ def map_tiles(
         raise ValueError("out overlaps x, whose rows are still needed after theirs are written")
     if 0 in tiling.shape:  # One tile of zeros tells the result's channels.
         mode = "constant"
-    grid = grid_of(tuple([tiling.shape[axis] for axis in tiling.windowed]), kept, strides)
     stored = None
     if is_stored(source):
-        stored = _StoredTiles(source, tiling, mode, grid.lasts[0] + kept[0] + margins[0])
-    count, shift = math.prod(grid.counts), np.array(margins)
-    batches, results, stitcher = range(0, count, step), None, None
-    for first in batches if progress is None else progress(batches):
+        stored = _StoredTiles(source, tiling, mode, grid.lasts[0] + tiling.size[0] - margins[0])
+    count = math.prod(grid.counts)
+    batches, sink = range(0, count, step), None
+    for first in batches if progress is None else _in_order(progress(batches), batches):
         origins = origins_of(grid, first, min(step, count - first))
+        starts = origins - margins if any(margins) else origins
         try:
             if stored is None:
                 tiles = extract_patches(
-                    source, origins - shift, tiling.size, axes=tiling.windowed, mode=mode
+                    source, starts, tiling.size, axes=tiling.windowed, mode=mode
                 )
             else:
-                tiles = stored.cut(origins - shift)
+                tiles = stored.cut(starts)
             batch = as_plain(as_operand(function(tiles), "what function returned"))
             del tiles
-            results = results or _Results(batch, tiling, margins)
-            batch = results.cropped(batch, len(origins))
-            stitcher = stitcher or results.stitcher(batch, weights, dtype, argmax, out)
-            stitcher.add(batch, origins * results.factors)
+            sink = sink or _Sink(batch, cuts, weights, dtype, argmax, out)
+            sink.add(batch, origins)
             del batch  # before the next is made
         except Exception as error:
-            note(error, f"in the batch of tiles at {(origins - shift).tolist()}")
+            note(error, f"in the batch of tiles at {starts.tolist()}")
             raise
-    if stitcher is None or first != batches[-1]:
-        raise ValueError("progress must yield every batch that it is given")
+    assert sink is not None
     try:
-        return stitcher.result()
+        sink.band.close()
     except Exception as error:
-        note(error, f"after the last tile, at {(origins[-1] - shift).tolist()}")
+        note(error, f"after the last tile, at {starts[-1].tolist()}")
         raise
+    return sink.band.outlet.given

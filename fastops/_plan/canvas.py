@@ -81,9 +81,8 @@ def _blend(
 ) -> None:
     means, totals, overlaps, shifts = layers
     overlap_add(
-        means, patches, origins, overlaps, totals,
-        weights.single if means.itemsize == 4 else weights.double, tile.tiling.size, tile.axes,
-        shifts, phase,
+        means, patches, origins, overlaps, totals, weights.of_type(means.dtype), tile.tiling.size,
+        tile.axes, shifts, phase,
     )  # fmt: skip
 
 

@@ -74,7 +74,7 @@ def overlap_add(
     is_readable = reads == means.scalar_type or (item == 4 and reads in _WIDENED_BY_LEAF)
     if given.swapped or not is_readable:
         reads, converter = means.scalar_type, plain_converter(given, means)
-    of_means, of_totals = (strides_of_new(each.shape, item, False) for each in (out, totals))
+    of_means, of_totals = out.strides, strides_of_new(totals.shape, item, False)
     windowed = list(zip(totals.shape, size, [of_means[k] for k in tiling.windowed], of_totals))
     writer = OverlapWriter(windowed, means.scalar_type, reads, weights is not None, out.nbytes)
     pipeline = Pipeline(
