@@ -9,16 +9,19 @@ It pays when few windows feed a vector: narrow channels, small kernels, short pa
 """
 
 cimport cython
-from libc.string cimport memset
+from libc.string cimport memcpy, memmove, memset
 
 from fastops._engine.loops cimport Walk, start_walk, step_walk
 from fastops._simd.table cimport Step, leaves
-from fastops._simd.vector cimport LINE, ceil_div, round_up
+from fastops._simd.vector cimport LINE, ceil_div, magnitude, round_up
 
 # Cycles, fitted to blocks in L1.
 cdef double STEP_COST = 1.25
 cdef double STORE_COST = 0.5
 cdef idx NO_SOURCE = <idx>1 << 62
+
+cdef enum:
+    RECENT_LINES = 8  # no fewer than the steps of a vector, as a rule
 
 
 @cython.final
@@ -81,6 +84,25 @@ cdef idx _pick_window(idx* sources, idx grains, idx grain, idx last, char* contr
     return start
 
 
+cdef void _lead_with_new_line(
+    Step* steps, char* controls, idx count, idx* prefetched, idx vector
+) noexcept nogil:
+    """The leaf prefetches a vector's first window, so put one first that it has not just had."""
+    cdef idx width = leaves.width, step, k
+    cdef char control[LINE]
+    for step in range(count):
+        for k in range(min(vector, <idx>RECENT_LINES)):
+            if magnitude(steps[step].window[0] - prefetched[k]) < LINE:
+                break
+        else:
+            steps[0], steps[step] = steps[step], steps[0]
+            memcpy(control, controls + step * width, width)
+            memmove(controls + step * width, controls, width)
+            memcpy(controls, control, width)
+            break
+    prefetched[vector % RECENT_LINES] = steps[0].window[0]
+
+
 cdef Shuffle plan_shuffle(const idx* cell, idx items, idx item, Loop repeat, double cost_to_beat):
     """Build a table, or return None if it would cost `cost_to_beat` cycles a byte or more."""
     cdef idx width = leaves.width, window = leaves.window
@@ -114,6 +136,7 @@ cdef Shuffle plan_shuffle(const idx* cell, idx items, idx item, Loop repeat, dou
     # A grain is the largest power of two that neither an item's nor a lane's edge cuts.
     cdef idx grain = min(item & -item, 16), per_lane = window // grain
     cdef idx sources[64]
+    cdef idx prefetched[RECENT_LINES]
     cdef idx count = 0, vector, target, first, lane, start, which, index, within
     cdef bint served
     for vector in range(vectors):
@@ -146,6 +169,9 @@ cdef Shuffle plan_shuffle(const idx* cell, idx items, idx item, Loop repeat, dou
                 return None
             steps[count].target = -1
             count, control = count + 1, control + width
+        _lead_with_new_line(
+            steps + first, control - (count - first) * width, count - first, prefetched, vector
+        )
         steps[count - 1].target = target
 
     table.storage = storage

@@ -16,7 +16,7 @@ from fastops._engine.mover cimport (
 )
 from fastops._engine.stages cimport COMPUTE_BYTES, Fitting, Reader
 from fastops._runtime.sizes cimport LINE
-from fastops._simd.table cimport MAX_LOOPS, Loop, stream_bytes
+from fastops._simd.table cimport MAX_LOOPS, Loop, prefetch_bytes, stream_bytes
 
 cdef extern from "Python.h":
     void* borrow_item "PyTuple_GET_ITEM"(void* items, idx at) nogil
@@ -25,6 +25,8 @@ cdef enum:
     MOVE_BYTES = 8192  # the next block is prefetched, and this is the best distance for that
     STRAIGHT_BYTES = 262144  # for a block that is contiguous in every array
     UNSHARED_BYTES = 131072  # Such an array is too small for threads, so it needs no cutting.
+    CACHED_BYTES = 65536  # for a copy from the cache, which prefetches nothing
+    WIDE_ITEM = 128  # bytes that such a copy reads well from anywhere
     MANY_SOURCES = 8  # more addends than this pass over a block several times
 
 
@@ -148,6 +150,17 @@ cdef idx run_of(const Grid* grid, int track, idx step) noexcept nogil:
     return items
 
 
+cdef void _lengthen_cached(Grid* grid, const idx* source, idx total) noexcept:
+    """A copy within the cache does best to write long runs, and with wide items, only one."""
+    cdef idx item = grid.item[TARGET], budget = min(CACHED_BYTES // item, total // 64)
+    cdef int loop
+    if source[0] == item and grid.count[0] * item >= WIDE_ITEM and not grid.has_lanes:
+        budget = max(budget, product(grid.extent, grid.ndim))
+        for loop in range(1, grid.ndim):
+            grid.extent[loop] = 1
+    grow(grid, strides_of(grid, TARGET), budget, budget)
+
+
 cdef void size_strided_blocks(Grid* grid, const int* tracks, int count, idx widest, idx sources):
     """Give the block whole cache lines of each array, then longer and longer runs.
 
@@ -192,6 +205,8 @@ cdef void size_strided_blocks(Grid* grid, const int* tracks, int count, idx wide
         budget = min(<idx>STRAIGHT_BYTES, max(<idx>COMPUTE_BYTES, total // 256 * widest))
         budget = UNSHARED_BYTES if total * widest <= UNSHARED_BYTES else budget
         grow(grid, target, max(1, budget // widest), max(1, budget // widest))
+    elif not sources and 2 * max(<double>total, grid.launch_items) * item <= prefetch_bytes:
+        _lengthen_cached(grid, source, total)
     cut(grid, True)
     # Following the source suits memory's prefetchers, but then threads write to the same rows
     # of the target, which must be long for that not to hurt.
