@@ -70,12 +70,18 @@ def _window_reduce(
             converter = plain_converter(accumulator, rule.result if converter else rule.accumulator)
     skips = ignores and geometry.is_padded
     misses = skips and any([pools.may_miss_the_array(axis.geometry) for axis in pooled])
-    reader = functools.partial(
-        PoolReader, pooled, source, accumulator, converter, rule, border, skips, misses
-    )
-    pieces = pools.pool_pieces(
-        x, "x", pooled, shape, strides, source, rule.result, reader, converter
-    )
+    core, rims = pools.peeled(pooled, data, rule, skips)
+    pieces: list[Piece] = []
+    for part in filter(None, [core, *rims]):
+        reader = functools.partial(
+            PoolReader, part, source, accumulator, converter, rule, border,
+            skips and part is not core, misses and part is not core,
+        )  # fmt: skip
+        counts = {axis.number: axis.geometry.positions for axis in part}
+        own = tuple([counts.get(k, length) for k, length in enumerate(shape)])
+        pieces += pools.pool_pieces(
+            x, "x", part, own, strides, source, rule.result, reader, converter
+        )
     constant = pools.neutral_fill(rule, data.dtype) if ignores else fill.constant
     constants = None if constant is None else {tracks.FILL: constant}
     return result.plan(pieces, constants=constants, positions=rule.return_indices)

@@ -14,12 +14,16 @@ from fastops._plan.copies import copy
 from fastops._plan.dtypes import Number
 from fastops._plan.geometry import Geometry, WindowAxis
 from fastops._plan.operators import Prepare
-from fastops._plan.reductions import MAX, Reduction
+from fastops._plan.reductions import MAX, MEAN, Reduction
 from fastops._plan.taps import Pass, passes_of
 from fastops._plan.tracks import EXTRA, SOURCE, TARGET, Loops
 from fastops._plan.typing import Array, DType, Shape
 
 _LEAST_SCAN = 7  # elements of a window
+_WORTH_PEELING = 1 << 18  # bytes of a source
+# Bytes. Shorter rows are mostly rim, and of longer ones, most blocks meet no padding anyway.
+_PEELED_ROWS = range(512, 1 << 16)
+_LEAST_CORE = 0.75  # of the windows
 _MODES = {"ignore": BORDER_MODES["constant"]} | BORDER_MODES
 
 
@@ -32,6 +36,7 @@ class PooledAxis(NamedTuple):
     passes: list[Pass]
     number: int  # among the array's axes
     may_scan: bool = False  # in place of the passes, since both give the same bits
+    first_position: int = 0  # in the result, if these are only some of the windows
 
 
 def pool_mode(mode: Any) -> int:
@@ -118,6 +123,50 @@ def in_order_of_work(axes: list[PooledAxis], rule: Reduction) -> list[PooledAxis
     return axes[::-1] if all([axis.advance > 1 for axis in axes]) else axes
 
 
+def _span(axis: PooledAxis, begin: int, end: int) -> PooledAxis:
+    """Keep only some of the windows along an axis."""
+    own = axis.geometry
+    return axis._replace(
+        geometry=own._replace(before=own.before - begin * own.stride, positions=end - begin),
+        first_origin=axis.first_origin + begin * axis.advance,
+        first_position=axis.first_position + begin,
+    )
+
+
+def peeled(
+    axes: list[PooledAxis], data: Array, rule: Reduction, skips_padding: bool
+) -> tuple[list[PooledAxis], list[list[PooledAxis]]]:
+    """Part the core, whose windows have no padding, from rims that cover all others.
+
+    That pays if the core can be read where it lies, or if it is spared counting. Otherwise the
+    core is empty, and one rim is the whole.
+    """
+    inner = min(axes, key=lambda axis: abs(axis.source_stride))
+    row = abs(inner.source_stride) * inner.geometry.length
+    is_read_in_place = rule.source == rule.accumulator and len(axes[-1].passes) == 1
+    if (
+        data.nbytes < _WORTH_PEELING
+        or row not in _PEELED_ROWS
+        or rule.return_indices
+        or rule.ignore_nan
+        or not (is_read_in_place or (skips_padding and rule.kind == MEAN))
+    ):
+        return [], [axes]
+    core, rims, share = list(axes), [], 1.0
+    for k in sorted(range(len(axes)), key=lambda k: -abs(axes[k].source_stride)):
+        own = axes[k].geometry
+        begin = -(-own.before // own.stride)
+        end = (own.before + own.length - 1 - (own.kernel - 1) * own.dilation) // own.stride + 1
+        share *= (end - begin) / own.positions
+        if share < _LEAST_CORE:
+            return [], [axes]
+        for rim in (0, begin), (end, own.positions):
+            if rim[0] < rim[1]:
+                rims.append([*core[:k], _span(axes[k], *rim), *core[k + 1 :]])
+        core[k] = _span(axes[k], begin, end)
+    return core, rims
+
+
 def in_memory_order(loops: Loops, strides: Shape) -> Loops:
     """Sort loops from the longest of `strides` to the shortest; those that stay still go first."""
     order = sorted(range(len(strides)), key=lambda loop: -abs(strides[loop] or math.inf))
@@ -143,18 +192,20 @@ def pool_pieces(
     x: Any, name: str, axes: list[PooledAxis], shape: Shape,
     plain: dict[int, Shape], source: Number, result: Number, reader: Any, converter: Any,
 ) -> list[Piece]:  # fmt: skip
-    """Make the pieces of a result of this `shape`, each with a new `reader()`."""
+    """Make the pieces of a part of the result that has this `shape`, each with a new `reader()`."""
     windowed, made = [axis.number for axis in axes], []
     others = tuple([1 if k in windowed else length for k, length in enumerate(shape)])
     for nest in nests_around(x, name, others, plain):
         count, still = len(nest.counts), (0,) * len(windowed)
-        strides = {SOURCE: nest.strides[SOURCE] + still}
+        strides, offsets = {SOURCE: nest.strides[SOURCE] + still}, dict(nest.offsets or {})
         for track, own in plain.items():
             strides[track] = (*nest.strides[track], *[own[k] for k in windowed])
+            skipped = sum([axis.first_position * own[axis.number] for axis in axes])
+            offsets[track] = offsets.get(track, 0) + skipped
         for k in range(len(windowed)):
             strides[EXTRA + k] = (0,) * (count + k) + (1,) + still[k + 1 :]
         loops = in_memory_order(
-            Loops((*nest.counts, *[shape[k] for k in windowed]), strides, nest.offsets),
+            Loops((*nest.counts, *[shape[k] for k in windowed]), strides, offsets),
             (*nest.strides[SOURCE], *[axis.source_stride for axis in axes]),
         )
         if source.is_complex:  # One more track keeps the loop over the parts to itself.

@@ -141,3 +141,25 @@ def test_long_windows_across_wide_rows(dtype, seed, instruction_set, threads):
         expected = reference.window_reduce(x, kernel, reduce, **options)
         for out in (None, awkward.buffer(draw, expected.shape, expected.dtype)):
             calls.assert_same(fo.window_reduce(x, kernel, reduce, **options, out=out), expected)
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
+@pytest.mark.parametrize("mode", ["ignore", "constant", "reflect", "wrap"])
+@pytest.mark.parametrize(
+    ("shape", "axes", "kernel", "options"),
+    [
+        ((3, 37, 41, 19), (1, 2), (3, 3), {"padding": 1, "stride": 2}),
+        ((211, 353), (0, 1), (5, 2), {"padding": [(0, 7), (3, 1)], "dilation": (1, 2)}),
+        ((151, 467), (1,), (11,), {"padding": [(10, 0)]}),
+        ((23, 29, 131), (0, 1, 2), (2, 3, 3), {"padding": [(1, 0), (1, 1), (0, 4)]}),
+    ],
+)
+def test_the_rims_of_a_large_pool(instruction_set, shape, axes, kernel, options, mode, reduce):
+    x = np.random.default_rng(0).integers(-99, 99, shape).astype("f4")
+    options = options | {"axes": axes, "mode": mode, "empty": 7}
+    expected = reference.window_reduce(x, kernel, reduce, **options)
+    for source in (x, np.asfortranarray(x), x[::-1].copy()[::-1]):
+        for out in (None, np.empty_like(expected, order="F")):
+            calls.assert_same(
+                fo.window_reduce(source, kernel, reduce, **options, out=out), expected
+            )
