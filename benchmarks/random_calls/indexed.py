@@ -191,4 +191,14 @@ def group_reduce(draw):
 
 def group_indices(draw):
     groups, count = _groups(draw, round(draw.size / 8))
-    return lambda: fo.group_indices(groups, count)[0], partial(np.argsort, groups, kind="stable")
+
+    def numpy():
+        np.bincount(groups, minlength=count).cumsum()  # the offsets
+        return np.argsort(groups, kind="stable")
+
+    def by_search():
+        order = np.argsort(groups, kind="stable")
+        np.searchsorted(groups, np.arange(count + 1), sorter=order)
+        return order
+
+    return lambda: fo.group_indices(groups, count)[0], numpy, by_search

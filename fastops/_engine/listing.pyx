@@ -69,10 +69,10 @@ cdef idx list_short_bags(
     cdef idx room = min(listing.most, call.index_count - begin), count = 0, previous = 0, end, step
     most = min(most, listing.most)
     if call.offset_count and call.longest_bag <= RUN:  # Search for the last, and list all at once.
-        step = CHUNK
+        step = CHUNK  # The search has no branch to mispredict.
         while step:
-            if count + step <= most and bag_end(call, bag + count + step - 1) - begin <= room:
-                count += step
+            end = min(count + step, most)
+            count += (end - count) & -<idx>(bag_end(call, bag + end - 1) - begin <= room)
             step //= 2
         if count and RUN >= <size_t>leaves.longest_step(
             listing.ends, call.data[OFFSETS] + (bag + 1) * sizeof(idx), count, begin

@@ -157,6 +157,7 @@ def peeled(
         own = axes[k].geometry
         begin = -(-own.before // own.stride)
         end = (own.before + own.length - 1 - (own.kernel - 1) * own.dilation) // own.stride + 1
+        end = min(end, own.positions)
         share *= (end - begin) / own.positions
         if share < _LEAST_CORE:
             return [], [axes]

@@ -2,6 +2,7 @@
 
 import functools
 import random
+from unittest import mock
 
 import awkward
 import calls
@@ -14,6 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastops as fo
+from fastops._engine import cache
+from fastops._plan import pools
 
 seeds = st.integers(0, 2**32)
 
@@ -150,6 +153,7 @@ def test_long_windows_across_wide_rows(dtype, seed, instruction_set, threads):
     [
         ((3, 37, 41, 19), (1, 2), (3, 3), {"padding": 1, "stride": 2}),
         ((211, 353), (0, 1), (5, 2), {"padding": [(0, 7), (3, 1)], "dilation": (1, 2)}),
+        ((15, 4, 1163), (0, 1, 2), (3, 3, 3), {"stride": 3}),
         ((151, 467), (1,), (11,), {"padding": [(10, 0)]}),
         ((23, 29, 131), (0, 1, 2), (2, 3, 3), {"padding": [(1, 0), (1, 1), (0, 4)]}),
     ],
@@ -163,3 +167,16 @@ def test_the_rims_of_a_large_pool(instruction_set, shape, axes, kernel, options,
             calls.assert_same(
                 fo.window_reduce(source, kernel, reduce, **options, out=out), expected
             )
+
+
+@given(seed=seeds)
+def test_rims_change_no_bits(instruction_set, seed):
+    args, options = pool_calls.window_reduce(random.Random(f"{seed} {instruction_set}"))
+    expected = fo.window_reduce(*args, **options)
+    cache.clear()
+    with mock.patch.multiple(
+        pools, _WORTH_PEELING=0, _PEELED_ROWS=range(1 << 60), _LEAST_CORE=1e-9
+    ):
+        result = fo.window_reduce(*args, **options)
+    cache.clear()
+    calls.assert_same(result, expected)

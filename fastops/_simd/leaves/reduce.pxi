@@ -183,7 +183,7 @@ cdef inline void _reduce_rows(
     """Cover the rows with tiles. The rarer reductions get one piece at a time, to build sooner."""
     cdef int wide = _result_type(reduction, scalar_type), item = size_of(wide)
     cdef bint tiled = wide >= F32 and not ignore_nan
-    cdef idx width = job.items * item, at = 0, left
+    cdef idx width = job.items * item, at = 0, left, rest
     if tiled and scalar_type == F32 and job.items == 1:
         _by_listing(dst, <const f32*>job.table, job, reduction)
         return
@@ -192,7 +192,14 @@ cdef inline void _reduce_rows(
         return
     while at < width:
         left = width - at
-        if tiled and left > 4 * WIDTH:
+        rest = (left + WIDTH - 1) // WIDTH
+        if tiled and reduction == SUM and rest in (5, 6, 9, 10):
+            _reduce_tile(dst, job[0], at, width - WIDTH, WIDTH, 6, scalar_type, reduction, False)
+            at += 6 * WIDTH
+        elif tiled and reduction == SUM and rest == 3:
+            _reduce_tile(dst, job[0], at, width - WIDTH, WIDTH, 3, scalar_type, reduction, False)
+            at = width
+        elif tiled and left > 4 * WIDTH:
             _reduce_tile(dst, job[0], at, width - WIDTH, WIDTH, 8, scalar_type, reduction, False)
             at += 8 * WIDTH
         elif tiled and left > 2 * WIDTH:
