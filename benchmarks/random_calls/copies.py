@@ -98,15 +98,23 @@ def _members(draw, ragged):
     return [x[tuple(map(slice, own))] for own in lengths], axes
 
 
+def _in_c_order(join, arrays, axis):
+    """NumPy's result follows the order of the arrays; where that is not ours, give it an `out`."""
+    like = join(arrays, axis)
+    if like.flags.c_contiguous:
+        return partial(join, arrays, axis)
+    return lambda: join(arrays, axis, out=np.empty(like.shape, like.dtype))
+
+
 def concatenate(draw):
     arrays, (axis,) = _members(draw, lambda ndim: [draw.randrange(ndim)])
-    return partial(fo.concatenate, arrays, axis), partial(np.concatenate, arrays, axis)
+    return partial(fo.concatenate, arrays, axis), _in_c_order(np.concatenate, arrays, axis)
 
 
 def stack(draw):
     arrays, _ = _members(draw, lambda _: [])
     axis = draw.note(draw.randint(0, arrays[0].ndim))
-    return partial(fo.stack, arrays, axis), partial(np.stack, arrays, axis)
+    return partial(fo.stack, arrays, axis), _in_c_order(np.stack, arrays, axis)
 
 
 def pad_stack(draw):

@@ -14,7 +14,7 @@ cimport cython
 from libc.string cimport memcmp, memcpy, memset
 
 from fastops._engine.blocks cimport (
-    OFFSETS, POSITIONS, SCALE, SOURCE, Block, Call, Grid, View, array_view,
+    OFFSETS, POSITIONS, SCALE, SOURCE, TARGET, Block, Call, Grid, View, array_view,
     cut, loop_along, product, stride_in, strides_of, widen,
 )
 from fastops._engine.convert cimport as_stored
@@ -24,7 +24,7 @@ from fastops._engine.listing cimport (
     finish_without_nan, lay_out_listing, list_rows, list_short_bags, listed_bags, unit_weight,
 )
 from fastops._engine.loops cimport Walk, start_walk, step_walk
-from fastops._engine.stages cimport MOST_EFFORT, Fitting, Reader
+from fastops._engine.stages cimport COMPUTE_BYTES, MOST_EFFORT, Fitting, Reader
 from fastops._engine.stretches cimport (
     FAN, FAN_BITS, STRETCH, Stretch, claim_bags, count_bags, count_slots, mark_stretches,
 )
@@ -121,10 +121,17 @@ cdef class BagReader(Reader):
     cdef int fit(self, Grid* grid, Fitting* fitting) except -1:
         cdef int loop
         grid.grain = 2  # which keeps the parts of a complex number together
+        fitting.wants_scratch = (  # The leaf needs rows that are contiguous in the result too.
+            grid.ndim and strides_of(grid, TARGET)[0] != grid.item[TARGET]
+            and strides_of(grid, SOURCE)[0] == size_of(self.terms.source.scalar_type)
+        )
+        cdef idx budget = fitting.budget
+        if fitting.wants_scratch and not budget:
+            budget = COMPUTE_BYTES // grid.item[TARGET]
         for loop in range(grid.ndim):
-            if not fitting.budget:
+            if not budget:
                 grid.extent[loop] = grid.count[loop]
-            elif not widen(grid, loop, fitting.budget, NULL, NULL):
+            elif not widen(grid, loop, budget, NULL, NULL):
                 break
         cut(grid, False)
         return 0

@@ -8,8 +8,8 @@ The grid's loops are in the source's order of memory, and so are the band's axes
 """
 
 from fastops._engine.blocks cimport (
-    EXTRA, FILL, SOURCE, TARGET, cut, dense_view, footprint, largest_extent, loop_along, product,
-    stride_in, strides_of, widen,
+    EXTRA, FILL, SOURCE, TARGET, cut, dense_view, footprint, grow, largest_extent, loop_along,
+    product, stride_in, strides_of, widen,
 )
 from fastops._engine.border cimport BoxAxis, Run, border_run
 from fastops._engine.convert cimport Converter, as_stored, load_items
@@ -124,6 +124,8 @@ cdef class BandReader(Reader):
         grid.grain = LINE // size_of(self.scalar_type)
         if self.paired:
             grid.extent[0] = 2
+        if not self.paired and loop_along(grid, FILL) < 0:  # The result may lie across the band.
+            grow(grid, strides_of(grid, TARGET), grid.grain, grid.grain)
         while best_loop >= 0:
             best, best_loop = self._cost(grid), -1
             for loop in range(grid.ndim):

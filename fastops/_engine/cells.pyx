@@ -183,6 +183,9 @@ cdef inline void _merge(
     cdef double total, terms
     cdef bint counted = reduction != SUM or not job.empty_is_zero
     cdef bint is_dense = stride == dst_stride == <idx>sizeof(Term)
+    if reduction == SUM and partitions == 1 and job.empty_is_zero and is_dense:
+        memcpy(dst, first, count * sizeof(Term))
+        return
     if reduction == SUM and partitions == 2 and job.empty_is_zero:
         for k in range(count if is_dense else 0):
             (<Term*>dst)[k] = first[k] + first[k + step]

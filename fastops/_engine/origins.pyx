@@ -17,6 +17,16 @@ cnp.import_array()
 
 COUNTS = SHIFT  # A blend shifts nothing, so the counts take that operand's place.
 
+cdef enum:
+    RUN_ROWS = 512  # of origins, which stay in L1 while their columns are written
+
+# The tiles along one axis, and the one that is being laid out.
+ctypedef struct Line:
+    idx count
+    idx stride
+    idx last
+    idx tile
+
 # One axis of the grid.
 ctypedef struct Cells:
     idx length  # of the canvas
@@ -92,13 +102,25 @@ def lay_out(cnp.ndarray origins, tuple counts, tuple strides, tuple lasts, idx f
     `lasts` has the last origin on each axis.
     """
     cdef idx* values = <idx*>cnp.PyArray_DATA(origins)
-    cdef idx columns = len(counts), rows = cnp.PyArray_DIM(origins, 0), repeat = 1
-    cdef idx column, row, count, stride, last, tile, left
-    for column in range(columns - 1, -1, -1):
-        count, stride, last = counts[column], strides[column], lasts[column]
-        tile, left = first // repeat % count, repeat - first % repeat
-        for row in range(rows):
-            values[row * columns + column], left = min(tile * stride, last), left - 1
-            if not left:
-                tile, left = tile + 1 if tile + 1 < count else 0, repeat
-        repeat *= count
+    cdef idx columns = len(counts), rows = cnp.PyArray_DIM(origins, 0), inner = columns - 1
+    cdef idx count = counts[inner], stride = strides[inner], last = lasts[inner]
+    cdef idx column, row, run, tile, origin
+    cdef bytearray storage = bytearray(columns * sizeof(Line))
+    cdef Line* lines = <Line*><char*>storage
+    for column in range(inner, -1, -1):
+        lines[column] = Line(counts[column], strides[column], lasts[column], 0)
+        first, lines[column].tile = first // lines[column].count, first % lines[column].count
+    while rows:  # One run along the last axis at a time.
+        tile = lines[inner].tile
+        run = min(count - tile, rows, <idx>RUN_ROWS)
+        for column in range(inner):
+            origin = min(lines[column].tile * lines[column].stride, lines[column].last)
+            for row in range(run):
+                values[row * columns + column] = origin
+        for row in range(run):
+            values[row * columns + inner] = min((tile + row) * stride, last)
+        values, rows, column = values + run * columns, rows - run, inner
+        lines[inner].tile += run
+        while column and lines[column].tile == lines[column].count:
+            lines[column].tile, column = 0, column - 1
+            lines[column].tile += 1

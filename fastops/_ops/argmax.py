@@ -57,6 +57,8 @@ def _in_parts(out: Any, x: Array, shape: Shape, dtype: DType, least: bool) -> An
 
 
 def _with_rows(axis: int, dtype: DType, x: Array) -> Array:
+    if axis in (-1, x.ndim - 1):
+        return copy(x, dtype)
     return np.moveaxis(copy(np.moveaxis(x, axis, -1), dtype), -1, axis)
 
 

@@ -43,6 +43,8 @@ if TYPE_CHECKING:
 
     from fastops._plan.typing import Array, Shape
 
+_LONG_COLUMN = 64  # numbers that repay reducing each column of a transposed table by itself
+
 
 def _refuse(out: Any, x: Array, indices: Any, offsets: Any, *others: Any) -> NoReturn:
     if offsets is not None:
@@ -105,7 +107,7 @@ def _gather_reduce(
     result = Result(out, shape, rule.dtype, (data, indices, offsets, weights))
     if offsets is None and indices is not None and indices.ndim != 2:
         return functools.partial(_as_one_list, shape)
-    runs = [data.strides[-1]] + [data.strides[0]] * (indices is None)
+    runs = [data.strides[-1]] + [data.strides[0]] * (indices is None and table[0] >= _LONG_COLUMN)
     if arrangement or not (data[:1].flags.c_contiguous or data.itemsize in runs):
         # The reader is fast on contiguous rows: copy the used ones, or all if that is less.
         if indices is not None and indices.size < table[0] and not rule.return_indices:

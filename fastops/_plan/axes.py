@@ -9,11 +9,25 @@ from numpy.lib.stride_tricks import as_strided
 from fastops._engine.intake import INDEX_MODES
 from fastops._plan.arguments import flag, flat, integers, one_axis, option
 from fastops._plan.indices import DROP, as_indices, rows_of
+from fastops._plan.operators import remembered
 from fastops._plan.typing import Array, Shape
 
 
 def names_several(axis: Any) -> bool:
     return isinstance(axis, tuple | list)
+
+
+@remembered
+def _options(shape: Shape, axes: Any, mode: Any, elementwise: Any) -> tuple[int, Shape, int, Shape]:
+    """Return the first of the axes, their lengths, the mode, and the shape with them as one."""
+    chosen = [one_axis(axis, len(shape)) for axis in flat(integers(axes, "axis"), "axis")]
+    if not chosen or chosen != list(range(chosen[0], chosen[0] + len(chosen))):
+        raise ValueError(f"axis is {axes}, but several axes must be adjacent and ascending")
+    if flag(elementwise, "elementwise"):
+        raise ValueError(f"axis is {axes}, but elementwise indices choose along one axis")
+    first, end = chosen[0], chosen[-1] + 1
+    joined = (*shape[:first], math.prod(shape[first:end]), *shape[end:])
+    return first, shape[first:end], option(mode, "mode", INDEX_MODES), joined
 
 
 class SeveralAxes:
@@ -22,15 +36,11 @@ class SeveralAxes:
     __slots__ = ("arrays", "first", "lengths", "mode", "shape")
 
     def __init__(self, shape: Shape, indices: Any, axes: Any, mode: Any, elementwise: Any) -> None:
-        chosen = [one_axis(axis, len(shape)) for axis in flat(integers(axes, "axis"), "axis")]
-        if not chosen or chosen != list(range(chosen[0], chosen[0] + len(chosen))):
-            raise ValueError(f"axis is {axes}, but several axes must be adjacent and ascending")
-        if flag(elementwise, "elementwise"):
-            raise ValueError(f"axis is {axes}, but elementwise indices choose along one axis")
-        if not isinstance(indices, tuple) or len(indices) != len(chosen):
+        self.first, self.lengths, self.mode, self.shape = _options(shape, axes, mode, elementwise)
+        if not isinstance(indices, tuple) or len(indices) != len(self.lengths):
             raise TypeError(
                 f"indices is {indices!r:.80}, but for axis={axes} it must be a tuple of "
-                f"{len(chosen)} arrays"
+                f"{len(self.lengths)} arrays"
             )
         given = [as_indices(each, f"indices[{k}]") for k, each in enumerate(indices)]
         shapes = [each.shape for each in given]
@@ -38,9 +48,6 @@ class SeveralAxes:
             self.arrays = given if len(set(shapes)) == 1 else np.broadcast_arrays(*given)
         except ValueError:
             raise ValueError(f"indices has shapes {shapes}, which do not broadcast") from None
-        self.first, self.lengths = chosen[0], shape[chosen[0] : chosen[-1] + 1]
-        self.mode = option(mode, "mode", INDEX_MODES)
-        self.shape = (*shape[: self.first], math.prod(self.lengths), *shape[chosen[-1] + 1 :])
 
     @property
     def flat_mode(self) -> str:

@@ -26,6 +26,7 @@ _FLOAT32_LEAST_WEIGHT = 1e-30
 _NOISE = {dtypes.F16: 2.0**-8, dtypes.BF16: 2.0**-5, dtypes.F32: 2.0**-21, dtypes.F64: 2.0**-21}
 
 
+_SHORT = 4096  # weights of a line that is remembered
 _DOUBLE = dtypes.FLOATS[dtypes.F64]
 
 
@@ -64,8 +65,11 @@ def _line(name: str, length: int) -> Array:
     """Return the named weights along one axis. The smallest are at the ends."""
     if name == "hann":
         return np.hanning(length + 2)[1:-1]
-    line: Array = np.exp(-32 * ((np.arange(length) - (length - 1) / 2) / length) ** 2)
-    return line
+    half = np.exp(-32 * (np.arange((1 - length) / 2, 0.5) / length) ** 2)
+    return np.concatenate([half, half[: length // 2][::-1]])
+
+
+_short_line = functools.lru_cache(16)(_line)
 
 
 class TileWeights:
@@ -78,8 +82,7 @@ class TileWeights:
         self._factors: list[Array] = []  # whose outer product they are
         self._latest: Array | None = None
         if isinstance(weights, str):
-            lines = {length: _line(weights, length) for length in set(size)}
-            self._factors = [lines[length] for length in size]
+            self._factors = [(_short_line if n <= _SHORT else _line)(weights, n) for n in size]
             least = math.prod([float(line[0]) for line in self._factors])
             self.needs_double = least < _FLOAT32_LEAST_WEIGHT
         elif weights is not None:
