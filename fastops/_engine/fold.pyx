@@ -213,8 +213,9 @@ cdef class FoldReader(Folding):
                 )
         move_loops(job.sums, inside, self.sum_item, job.loops, self.ndim, hints)
 
-    cdef inline void _fill_stage(self, const Summing* job, size_t windows) noexcept nogil:
-        self.stage.run(<char*>job.windows[1], <const char*>windows, Hints(False, 0, 0), NULL)
+    cdef inline void _fill_stage(self, const Summing* job, size_t windows, idx ahead) noexcept nogil:
+        cdef Hints hints = Hints(False, ahead if job.block.call.prefetch else 0, 0)
+        self.stage.run(<char*>job.windows[1], <const char*>windows, hints, NULL)
 
     cdef inline void _clear(self, const Summing* job, View result) noexcept nogil:
         if self.phases > 1:
@@ -225,7 +226,7 @@ cdef class FoldReader(Folding):
     cdef void _add_runs(self, Summing* job, View result) noexcept nogil:
         job.staged &= not self.slides
         if job.staged:
-            self._fill_stage(job, self._find_stage(job, job.block.start))
+            self._fill_stage(job, self._find_stage(job, job.block.start), 0)
         if self.copies:
             self._copy_inside(job, result.strides != job.block.dense)
         else:
@@ -237,7 +238,7 @@ cdef class FoldReader(Folding):
         cdef size_t upcoming = self._find_stage(job, job.block.following)
         cdef size_t windows = self._find_stage(job, job.block.start)
         if job.staged:
-            self._fill_stage(job, windows)
+            self._fill_stage(job, windows, upcoming - windows)
             windows = <size_t>job.windows[1]
         sum_by_rows(
             self, job, Span(0, self.axes[self.outer].positions),
@@ -255,7 +256,7 @@ cdef class FoldReader(Folding):
         while left.begin < left.end:
             progress.first_staged = max(left.end - axis.staged, 0)
             windows = first + progress.first_staged * stride
-            self._fill_stage(job, windows)
+            self._fill_stage(job, windows, -axis.staged * stride)
             sum_by_rows(
                 self, job, Span(progress.first_staged, left.end),
                 windows - axis.staged * stride - <size_t>job.windows[1],

@@ -92,14 +92,17 @@ cdef inline void _packed_sources(
 
 cdef inline void _any_sources(
     char* dst, const char* src, const idx* src_rows, const idx* dst_rows, const Hints* hints,
-    int size, int lanes, int mode, idx columns,
+    int size, int lanes, int mode, idx columns, int turn,
 ) noexcept nogil:
-    """One lane from each of `lanes * n` source rows, to `lanes` lanes of n target rows."""
+    """One lane from each of `lanes * n` source rows, to `lanes` lanes of n target rows.
+
+    Tiles that lie side by side share lines of the source, and take a `turn` each to prefetch them.
+    """
     cdef int n = 16 // size, lane, i
     cdef vec rows[16]
     for i in range(n):
         if mode != PLAIN:
-            prefetch(src + src_rows[i * lanes] + hints.src_ahead)
+            prefetch(src + src_rows[i * lanes + turn] + hints.src_ahead)
         rows[i] = load(src + src_rows[i], 16)
         for lane in range(1, lanes):
             rows[i] = insert(rows[i], src + src_rows[lane * n + i], lane)
@@ -168,7 +171,7 @@ cdef inline void _transpose_all(
             elif form == ANY_SOURCES:
                 _any_sources(
                     to, source, tile.src_rows + row, tile.dst_rows + column, &hints, size, lanes,
-                    mode, tile.columns,
+                    mode, tile.columns, <size_t>(column + across - 1) // across % lanes,
                 )
             else:
                 _any_targets(
