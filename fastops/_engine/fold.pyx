@@ -213,7 +213,7 @@ cdef class FoldReader(Folding):
                 )
         move_loops(job.sums, inside, self.sum_item, job.loops, self.ndim, hints)
 
-    cdef inline void _fill_stage(self, const Summing* job, size_t windows, idx ahead) noexcept nogil:
+    cdef void _fill_stage(self, const Summing* job, size_t windows, idx ahead) noexcept nogil:
         cdef Hints hints = Hints(False, ahead if job.block.call.prefetch else 0, 0)
         self.stage.run(<char*>job.windows[1], <const char*>windows, hints, NULL)
 

@@ -153,8 +153,11 @@ cdef idx run_of(const Grid* grid, int track, idx step) noexcept nogil:
 cdef void _lengthen_cached(Grid* grid, const idx* source, idx total) noexcept:
     """A copy within the cache does best to write long runs, and with wide items, only one."""
     cdef idx item = grid.item[TARGET], budget = min(CACHED_BYTES // item, total // 64)
+    cdef idx fused = item * grid.count[0] if source[0] == item else item
     cdef int loop
-    if source[0] == item and grid.count[0] * item >= WIDE_ITEM and not grid.has_lanes:
+    if fused < 8 and fused & (fused - 1):  # The mover may need the block in L1, as planes.
+        return
+    if fused >= WIDE_ITEM and source[0] == item and not grid.has_lanes:
         budget = max(budget, product(grid.extent, grid.ndim))
         for loop in range(1, grid.ndim):
             grid.extent[loop] = 1
