@@ -25,7 +25,7 @@ cdef enum:
     MOVE_BYTES = 8192  # the next block is prefetched, and this is the best distance for that
     STRAIGHT_BYTES = 262144  # for a block that is contiguous in every array
     UNSHARED_BYTES = 131072  # Such an array is too small for threads, so it needs no cutting.
-    CACHED_BYTES = 65536  # for a copy from the cache, which prefetches nothing
+    CACHED_BYTES = 32768  # for a copy from the cache, which prefetches nothing
     WIDE_ITEM = 128  # bytes that such a copy reads well from anywhere
     MANY_SOURCES = 8  # more addends than this pass over a block several times
 

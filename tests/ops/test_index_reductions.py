@@ -399,3 +399,24 @@ def test_out_may_be_an_input(dtype, threads):
     for name, args in [("gather_reduce", [edges]), ("group_reduce", [])]:
         indices = np.arange(3000)[::-1].copy()
         checked(name, x, indices, *args, "max", out=indices)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "f2", "i1"])
+def test_rows_of_every_width(dtype, instruction_set):
+    rng = np.random.default_rng(0)
+    for width in range(1, 200, 3):
+        x, indices = rng.integers(-9, 9, (5, width)).astype(dtype), rng.integers(0, 5, (3, 4))
+        assert_array_equal(fo.gather_reduce(x, indices, dtype="f4"), x[indices].sum(1))
+
+
+@pytest.mark.parametrize("reduce", REDUCTIONS)
+@pytest.mark.parametrize(("bags", "row"), [(3, (150, 70)), (701, (37,)), (1, (9001,))])
+def test_bags_into_a_transposed_out(reduce, bags, row, threads):
+    rng = np.random.default_rng(0)
+    x, sizes = rng.random((20, *row), "f4"), rng.integers(0, 9, bags)
+    sizes[bags // 2] = 40000 if len(row) == 1 < bags else 300
+    offsets = np.append(0, sizes.cumsum())
+    indices = rng.integers(0, len(x), offsets[-1])
+    expected = fo.gather_reduce(x, indices, offsets, reduce)
+    for out in (np.empty_like(expected, order="F"), np.empty_like(expected)[..., ::-1]):
+        calls.assert_same(fo.gather_reduce(x, indices, offsets, reduce, out=out).copy(), expected)

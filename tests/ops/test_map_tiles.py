@@ -149,6 +149,35 @@ def test_map_tiles_is_the_loop(batch_size):
     assert lengths == [-(-len(origins) // batch_size)]
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8", "f2"])
+@pytest.mark.parametrize("widens_at", [0, 1, 9, 17, None])
+def test_a_band_within_the_result_gives_the_bits_of_a_whole_canvas(widens_at, dtype):
+    x, numbers = values(2, 61, 13), itertools.count()
+
+    def model(tiles):
+        return np.sqrt(tiles, dtype="f8" if next(numbers) == widens_at else "f4")
+
+    result = fo.map_tiles(model, x, (9, 5), batch_size=2, dtype=dtype)
+    stitcher, numbers = fo.Stitcher(x.shape, dtype, weights="gaussian"), itertools.count()
+    for batch in fo.tile_origins(x.shape[1:], (9, 5), (6, 3)).reshape(-1, 2, 2):
+        stitcher.add(model(fo.extract_patches(x, batch, (9, 5))), batch)
+    calls.assert_same(result, stitcher.result())
+
+
+@pytest.mark.parametrize(
+    "progress", [reversed, lambda b: b[1:], lambda b: b[:-1], lambda b: [*b, 0]]
+)
+def test_progress_may_not_change_the_batches(progress):
+    with pytest.raises(ValueError, match="progress must yield every batch"):
+        fo.map_tiles(identity, values(30), 4, batch_size=2, progress=progress)
+
+
+def test_a_long_list_of_origins():
+    lines = [np.append(np.arange(0, n - 4, 3), n - 4) for n in (9, 12, 4001)]
+    expected = np.stack(np.meshgrid(*lines, indexing="ij"), -1).reshape(-1, 3)
+    assert_array_equal(fo.tile_origins((9, 12, 4001), 4, 3), expected)
+
+
 @pytest.mark.parametrize("mode", ["reflect", "symmetric", "edge", "wrap", "constant"])
 @pytest.mark.parametrize("shape", [(41, 23), (3, 2), (1, 30)])
 @pytest.mark.parametrize("wrap", [identity, lambda x: Store(x, 4)])
