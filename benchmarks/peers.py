@@ -45,12 +45,12 @@ _threads = 1
 def set_threads(count: int) -> None:
     global _threads
     _threads = count
+    if numba:  # First, since starting its threads resets OpenMP's count.
+        numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
     if torch:
         torch.set_num_threads(count)  # oneDNN shares its OpenMP runtime, and so this count
     if cv2:
         cv2.setNumThreads(count)
-    if numba:
-        numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
     if jax:
         os.environ["PJRT_NPROC"] = str(count)  # read once, when XLA first runs
         jax.config.update("jax_cpu_enable_async_dispatch", False)
