@@ -346,7 +346,7 @@ cdef class BagReader(Reader):
             reduction=SUM if self.reduction == MEAN else self.reduction,
             ignore_nan=self.terms.skips_nan, scalar_type=self.terms.scalar_type,
             items=row // size_of(self.terms.scalar_type), table=children, rows=&rows[0],
-            row_stride=row, ahead=0, weights=unit_weight(self.terms.scalar_type),
+            row_stride=row, ahead=0, onward=0, weights=unit_weight(self.terms.scalar_type),
             weight_stride=0, upcoming=children, ends=&count, count=1, result_stride=0,
         )
         leaves.reduce_bags(dst, &bags)

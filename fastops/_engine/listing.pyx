@@ -17,6 +17,10 @@ ctypedef fused Real:
     f32
     f64
 
+cdef enum:
+    FEW_ROWS = 64  # If they are wide, the leaf is soon back for the next columns of each.
+    ONWARD_BYTES = 512
+
 cdef double DOUBLE_ONE = 1
 cdef float SINGLE_ONE = 1
 
@@ -160,9 +164,13 @@ cdef Bags listed_bags(const Terms* terms, Listing* listing, Call* call, Strip st
     cdef Bags bags = Bags(
         reduction=0, ignore_nan=terms.skips_nan, scalar_type=terms.leaf_type, items=strip.items,
         table=strip.table, rows=listing.rows, row_stride=call.axis_stride, ahead=call.rows_ahead,
-        weights=unit_weight(terms.scalar_type), weight_stride=terms.weight_stride,
+        onward=0, weights=unit_weight(terms.scalar_type), weight_stride=terms.weight_stride,
         upcoming=<const char*>listing.rows, ends=listing.ends, count=listing.count, result_stride=0,
     )
+    if strip.items * size == STRIP_BYTES and not terms.staged and (
+        bags.ahead != 0 and rows <= FEW_ROWS if terms.indices else rows <= RUN
+    ):
+        bags.ahead, bags.onward = 0, ONWARD_BYTES
     if terms.indices:
         bags.upcoming = call.data[INDICES] + (listing.first + rows) * size_of(
             (<Indices>terms.indices).scalar_type

@@ -106,7 +106,7 @@ cdef int fit_lookup(Picker picker, Grid* grid, Fitting* fitting) except -1:
                 strides_of(grid, INDICES)[loop] and not strides_of(grid, picker.table)[loop]
             )
         # With two, a block that is wide along the outer one would change the order of a scatter.
-        if index_loops == 1 or picker.action == TAKE:
+        if index_loops <= 1 or picker.action == TAKE:
             grid.grain = 16
             grow(grid, strides_of(grid, listed), max(1, 2 * LINE // grid.item[listed]), budget)
     elif not budget:  # A scatter's threads each claim their share of one block.

@@ -18,9 +18,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastops._ops.outlet import Outlet, along, note, without
+from fastops._ops.outlet import Outlet, note, without
 from fastops._ops.stored import band_rows
-from fastops._plan.arrays import overlaps
+from fastops._plan.arrays import along, overlaps
 from fastops._plan.canvas import Canvas, Layers, cells_of, tile_of
 from fastops._plan.copies import copy, zeros
 

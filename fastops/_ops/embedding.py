@@ -107,7 +107,8 @@ def _gather_reduce(
     result = Result(out, shape, rule.dtype, (data, indices, offsets, weights))
     if offsets is None and indices is not None and indices.ndim != 2:
         return functools.partial(_as_one_list, shape)
-    runs = [data.strides[-1]] + [data.strides[0]] * (indices is None and table[0] >= _LONG_COLUMN)
+    runs = [stride for n, stride in zip(data.shape[1:], data.strides[1:]) if n > 1][-1:]
+    runs += [data.strides[0]] * (indices is None and table[0] >= _LONG_COLUMN)
     if arrangement or not (data[:1].flags.c_contiguous or data.itemsize in runs):
         # The reader is fast on contiguous rows: copy the used ones, or all if that is less.
         if indices is not None and indices.size < table[0] and not rule.return_indices:

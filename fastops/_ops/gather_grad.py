@@ -10,6 +10,7 @@ from fastops._engine.scatterer import IndexedWriter
 from fastops._ops.scatter import is_sparse, scatter_add
 from fastops._plan import tracks
 from fastops._plan.arguments import bounded, integers
+from fastops._plan.arrays import along
 from fastops._plan.axes import SeveralAxes, names_several
 from fastops._plan.conversion import Accumulation, accumulation
 from fastops._plan.copies import copy, plain, zeros
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 _BAND_BYTES = 1 << 20  # the least of wide sums that is worth a pass over the indices
 _ITEMS_A_PASS = 8  # of a row, for each such pass
+_BAND_COLUMNS = 16  # the fewest, if the bands run the other way
 _LEAST_BANDS = 8
 _MOST_BANDS = 64
 
@@ -44,7 +46,7 @@ def _through_used_rows(sums: Accumulation, shape: Shape, *arguments: Any) -> Any
 def _through_bands(
     sums: Accumulation, shape: Shape, lookup: Lookup, is_out: bool, *arguments: Any
 ) -> Any:
-    """Add up a band of rows at a time in the wider type of the sums, and narrow it."""
+    """Add up a band at a time in the wider type of the sums, and narrow it."""
     out, grad, indices, _, _, batch_dims, mode, elementwise, _ = arguments
     axis, length, wide = lookup.axis, shape[lookup.axis], sums.sum.native
     size, count = math.prod(shape) * wide.itemsize, max(indices.size, 1)
@@ -55,10 +57,22 @@ def _through_bands(
     if bands < 2:
         whole = _gather_grad(None, grad, indices, shape, axis, batch_dims, mode, elementwise, wide)
         return copy(whole, None if out is not None else sums.dtype, out)
-    rows, step = rows_of(indices, lookup.mode, axis, length), -(-length // bands)
     result = out if is_out else empty(shape, sums.dtype)
+    across = max(set(range(batch_dims, len(shape))) - {axis}, key=shape.__getitem__, default=axis)
+    has_columns = across != axis and shape[across] >= _BAND_COLUMNS * bands and not elementwise
+    if has_columns and not grad.flags.c_contiguous:
+        # A band of rows would rearrange all of `grad`; one of columns needs only its own.
+        step = -(-shape[across] // bands)
+        of_grad = across + (grad.ndim - len(shape) if across > axis else 0)
+        for start in range(0, shape[across], step):
+            band = result[along(across, start, start + step)]
+            part = grad[along(of_grad, start, start + step)]
+            where = (indices, band.shape, axis, batch_dims, mode, False)
+            copy(_gather_grad(None, part, *where, wide), out=band)
+        return result if is_out else deliver(result, out)
+    rows, step = rows_of(indices, lookup.mode, axis, length), -(-length // bands)
     for start in range(0, length, step):
-        band = result[(*[slice(None)] * axis, slice(start, start + step))]
+        band = result[along(axis, start, start + step)]
         where = (rows, band.shape, axis, batch_dims, "drop", elementwise)
         copy(_gather_grad(None, grad, *where, wide), out=band)
         rows -= step

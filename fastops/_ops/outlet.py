@@ -10,7 +10,7 @@ import numpy as np
 from fastops._ops.argmax import argmax
 from fastops._ops.stored import is_stored
 from fastops._plan import dtypes
-from fastops._plan.arrays import as_target
+from fastops._plan.arrays import along, as_target
 from fastops._plan.copies import copy
 from fastops._plan.results import check_dtype, check_out
 
@@ -18,10 +18,6 @@ if TYPE_CHECKING:
     from fastops._plan.typing import Array, DType, Shape
 
 _SLAB_BYTES = 1 << 22  # of means that are converted at a time on their way to labels
-
-
-def along(axis: int, begin: int, end: int) -> tuple[slice, ...]:
-    return (*[slice(None)] * axis, slice(begin, end))
 
 
 def note(error: BaseException, text: str) -> None:

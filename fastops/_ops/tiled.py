@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastops._ops.band import Band
-from fastops._ops.outlet import Outlet, along, as_out, label_dtype, note, without
+from fastops._ops.outlet import Outlet, as_out, label_dtype, note, without
 from fastops._ops.stitch import form_of
 from fastops._ops.stored import band_rows, is_stored, shares_storage
 from fastops._ops.tiling import Grid, extract_patches, grid_of, origins_of
 from fastops._plan import dtypes
 from fastops._plan.arguments import integers, per_axis
-from fastops._plan.arrays import as_operand
+from fastops._plan.arrays import along, as_operand
 from fastops._plan.borders import border_mode
 from fastops._plan.canvas import tile_of
 from fastops._plan.copies import as_plain, copy

@@ -191,3 +191,8 @@ def mark_written(target: Any) -> None:
     torch = target is not None and sys.modules.get("torch")
     if torch and isinstance(target, torch.Tensor) and not target.is_inference():
         target.detach().unsqueeze(0)[:0].zero_()  # an in-place call on no elements
+
+
+def along(axis: int, begin: int, end: int) -> tuple[slice, ...]:
+    """Return the index of a range along one axis."""
+    return (*[slice(None)] * axis, slice(begin, end))

@@ -121,6 +121,7 @@ ctypedef struct Bags:
     const idx* rows  # NULL for single floats that follow one another; those go in several lanes
     idx row_stride
     idx ahead  # prefetch this many rows on, which are listed too; 0 for none
+    idx onward  # or else this many bytes on along the same row; 0 for none
     const char* weights  # for float sums: one for each listed row, in the sum's type
     idx weight_stride
     const char* upcoming  # the caller's next indices, to prefetch: one of eight bytes for each row

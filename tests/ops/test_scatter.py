@@ -175,3 +175,26 @@ def test_other_tuples_list_their_values():
 def test_a_bad_record_or_date_is_refused(dtype, value):
     with pytest.raises(ValueError, match=r"values is .* cannot hold"):
         fo.scatter(np.zeros(2, dtype), [0], value)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "batch_dims", "listed"),
+    [
+        ((23, 9, 3, 1301), 1, 0, (2, 5)),
+        ((1301, 3, 9, 23), 2, 0, (11,)),
+        ((3, 29, 9001), 1, 1, (3, 31)),
+    ],
+)
+def test_a_narrow_gradient_of_a_transposed_array(shape, axis, batch_dims, listed):
+    rng = np.random.default_rng(0)
+    indices, options = rng.integers(0, shape[axis], listed), {"batch_dims": batch_dims}
+    gathered = (*shape[:axis], *listed[batch_dims:], *shape[axis + 1 :])
+    grad = rng.random(gathered, "f4").astype("f2", order="F")
+    expected = fo.gather_grad(grad.astype("f4"), indices, shape, axis, **options).astype("f2")
+    for out in (None, np.ones(shape, "f2"), np.ones(shape, "f2", "F")):
+        result = fo.gather_grad(grad, indices, shape, axis, **options, out=out)
+        np.testing.assert_array_equal(result, expected)
+    indices.flat[-1] = shape[axis]
+    with pytest.raises(IndexError):
+        fo.gather_grad(2 * grad, indices, shape, axis, **options, out=out)
+    np.testing.assert_array_equal(out, expected)

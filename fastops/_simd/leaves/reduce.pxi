@@ -61,8 +61,8 @@ cdef inline void _reduce_tile(
             if reduction != SUM and i < end:
                 totals[k] = load(table + job.rows[i] * job.row_stride + places[k], size)
         while i < end:
-            if job.ahead:
-                row = table + job.rows[i + job.ahead] * job.row_stride
+            if job.ahead | job.onward:
+                row = table + job.onward + job.rows[i + job.ahead] * job.row_stride
                 for k in range((pieces * size // narrowing + LINE - 1) // LINE):
                     prefetch(row + places[k * LINE * narrowing // size] // narrowing)
                 if size > size_of(wide):
