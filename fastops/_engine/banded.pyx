@@ -8,8 +8,8 @@ The grid's loops are in the source's order of memory, and so are the band's axes
 """
 
 from fastops._engine.blocks cimport (
-    EXTRA, FILL, SOURCE, TARGET, cut, dense_view, footprint, grow, largest_extent, loop_along,
-    product, stride_in, strides_of, widen,
+    EXTRA, FILL, SOURCE, TARGET, cut, dense_view, footprint, largest_extent, loop_along, product,
+    stride_in, strides_of, widen,
 )
 from fastops._engine.border cimport BoxAxis, Run, border_run
 from fastops._engine.convert cimport Converter, as_stored, load_items
@@ -24,6 +24,7 @@ from fastops._simd.vector cimport F32, I64, U64, size_of
 # What a block costs, in bytes of band that take as long to reduce.
 cdef double BLOCK_COST = 4096  # to set it up
 cdef double RUN_COST = 512  # to begin each contiguous run of the source
+cdef double LINE_COST = 256  # to write to a line of the result
 cdef double CACHE_BYTES = 1e6  # a band of this size takes twice as long for each byte
 
 cdef double LARGEST_BAND = 1e15
@@ -111,10 +112,14 @@ cdef class BandReader(Reader):
             run, loop = run * box.axes[k].extent, self.axes[k].loop
             if loop >= 0 and grid.extent[loop] < grid.count[loop]:
                 break
-        return (
+        cdef double cost = (
             (size * (1 + RUN_COST / run) + BLOCK_COST)
             * (1 + size * (1 + self.has_twins) / CACHE_BYTES) / product(grid.extent, grid.ndim)
         )
+        for loop in range(1, grid.ndim):  # The result may lie across the band.
+            if strides_of(grid, TARGET)[loop] == grid.item[TARGET]:
+                cost += LINE_COST / min(grid.extent[loop], grid.grain)
+        return cost
 
     cdef void _size_blocks(self, Grid* grid) noexcept:
         """Double the block along the loop where that gains most, while it gains at all."""
@@ -124,8 +129,6 @@ cdef class BandReader(Reader):
         grid.grain = LINE // size_of(self.scalar_type)
         if self.paired:
             grid.extent[0] = 2
-        if not self.paired and loop_along(grid, FILL) < 0:  # The result may lie across the band.
-            grow(grid, strides_of(grid, TARGET), grid.grain, grid.grain)
         while best_loop >= 0:
             best, best_loop = self._cost(grid), -1
             for loop in range(grid.ndim):

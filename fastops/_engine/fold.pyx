@@ -245,21 +245,32 @@ cdef class FoldReader(Folding):
             upcoming - windows if job.staged or job.block.call.prefetch else 0,
         )
 
+    cdef size_t _find_slide(self, Summing* job, const idx* start, Span* positions) noexcept nogil:
+        """Find the outer positions of the block at `start`, and the address of position 0."""
+        cdef const Axis* axis = self.axes + self.outer
+        cdef idx begin = start[axis.loop] + axis.before
+        cdef size_t first = self._find_stage(job, start)
+        positions[0] = touching(axis, begin, begin + job.axes[self.outer].extent)
+        return first - job.axes[self.outer].first_staged * axis.windows[0].position
+
     cdef void _slide(self, Summing* job, View result) noexcept nogil:
+        """Each stage prefetches the one before it, and the first that of the next block."""
         cdef const Axis* axis = self.axes + self.outer
         cdef Progress* progress = job.axes + self.outer
-        cdef idx begin = progress.start + axis.before, stride = axis.windows[0].position
-        cdef Span left = touching(axis, begin, begin + progress.extent)
-        cdef size_t first = self._find_stage(job, job.block.start), windows
-        first -= progress.first_staged * stride
+        cdef idx stride = axis.windows[0].position
+        cdef Span left
+        cdef size_t next_block = self._find_slide(job, job.block.following, &left)
+        next_block += max(left.end - axis.staged, 0) * stride
+        cdef size_t first = self._find_slide(job, job.block.start, &left), windows, upcoming
         self._clear(job, result)
         while left.begin < left.end:
             progress.first_staged = max(left.end - axis.staged, 0)
-            windows = first + progress.first_staged * stride
-            self._fill_stage(job, windows, -axis.staged * stride)
+            windows, upcoming = first + progress.first_staged * stride, next_block
+            if progress.first_staged > left.begin:
+                upcoming = first + max(progress.first_staged - axis.staged, 0) * stride
+            self._fill_stage(job, windows, upcoming - windows)
             sum_by_rows(
-                self, job, Span(progress.first_staged, left.end),
-                windows - axis.staged * stride - <size_t>job.windows[1],
+                self, job, Span(progress.first_staged, left.end), upcoming - <size_t>job.windows[1]
             )
             left.end = progress.first_staged
 

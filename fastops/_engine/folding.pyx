@@ -104,6 +104,7 @@ cdef class Folding(Reader):
         """Note each axis's extent and staged positions, and return the bytes of the stage."""
         cdef double size = self.window_item
         cdef Axis* axis
+        cdef idx most
         cdef int k
         for k in range(self.ndim):
             axis = self.axes + k
@@ -113,7 +114,8 @@ cdef class Folding(Reader):
                 axis.staged = axis.padded
             axis.staged = min(axis.positions, ceil_div(axis.staged, axis.stride))
             if self.slides and k == self.outer:
-                axis.staged = min(axis.staged, max(1, <idx>(SLIDE_BYTES / size) // axis.kernel))
+                most = max(1, <idx>(SLIDE_BYTES / size) // axis.kernel)
+                axis.staged = ceil_div(axis.staged, max(1, ceil_div(axis.staged, most)))
             size *= axis.staged * axis.kernel
         return size
 

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 
     from fastops._plan.typing import Array, Shape
 
+_LONG_RUN = 8  # contiguous numbers of a row with gaps that repay reading it where it lies
 _LONG_COLUMN = 64  # numbers that repay reducing each column of a transposed table by itself
 
 
@@ -107,7 +108,8 @@ def _gather_reduce(
     result = Result(out, shape, rule.dtype, (data, indices, offsets, weights))
     if offsets is None and indices is not None and indices.ndim != 2:
         return functools.partial(_as_one_list, shape)
-    runs = [stride for n, stride in zip(data.shape[1:], data.strides[1:]) if n > 1][-1:]
+    inner = [(n, stride) for n, stride in zip(data.shape[1:], data.strides[1:]) if n > 1][-1:]
+    runs = [stride for n, stride in inner if n >= _LONG_RUN]
     runs += [data.strides[0]] * (indices is None and table[0] >= _LONG_COLUMN)
     if arrangement or not (data[:1].flags.c_contiguous or data.itemsize in runs):
         # The reader is fast on contiguous rows: copy the used ones, or all if that is less.
