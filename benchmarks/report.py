@@ -2,8 +2,8 @@
 
 python benchmarks/report.py ALL_THREADS.json [OTHER_RUN.json ...]
 
-The page gets each run's summary and losses. Every case goes to a CSV file beside it, and the first
-run to the chart.
+The page gets each run's summary, and the first run's losses. Every case goes to a CSV file beside
+it, and the first run to the chart.
 """
 
 import csv
@@ -148,7 +148,7 @@ def _listed(title: str, rows: list[dict], measure=None) -> str:
     return f"{title}:\n\n{items}" if rows else f"{title}: none."
 
 
-def _figures(results: dict) -> list[str]:
+def _figures(results: dict, lists_losses: bool = True) -> list[str]:
     families = _families(results)
     layouts = families.pop(LAYOUTS, None)
     parts = [table([_family_cells(*each) for each in families.items()])] if families else []
@@ -156,7 +156,8 @@ def _figures(results: dict) -> list[str]:
         parts.append(_layout_shares(layouts))
     for title, measure in [("Losses", score), ("Losses with `out=`", out_score)]:
         losses = [row for row in results["cases"] if (measure(row) or 1) < 1]
-        parts.append(_listed(title, losses, measure))
+        count = f"{title}: {len(losses)} of {len(results['cases'])} cases."
+        parts.append(_listed(title, losses, measure) if lists_losses else count)
     if results["unsupported"]:
         parts.append(_listed("Not supported by this build", results["unsupported"]))
     return parts
@@ -212,7 +213,7 @@ def main(paths: list[str]) -> None:
     runs = [json.loads(Path(path).read_text()) for path in paths]
     parts = [f"{setting(runs[0])} [{EVERY_CASE}]({EVERY_CASE}) has every case."]
     for run in runs:
-        parts += [f"### {label(run)}", *_figures(run)]
+        parts += [f"### {label(run)}", *_figures(run, run is runs[0])]
         if run is runs[0]:
             parts.append(_untuned(run))
     page = DOCS / "performance.md"
