@@ -90,7 +90,7 @@ def argmax(x, axis=None, *, dtype=np.intp, out=None):
     x = as_array(x)
     axis = None if axis is None else axis_of(axis, max(x.ndim, 1))
     shape = () if axis is None else x.shape[:axis] + x.shape[axis + 1 :]
-    length = x.size if axis is None or not x.ndim else x.shape[axis]
+    length = math.prod(x.shape) if axis is None or not x.ndim else x.shape[axis]
     require(length, "an empty axis has no extreme")
     require(is_addable(x.dtype) or x.dtype.kind in "bSUMm" or x.dtype.names, "it has no order")
     if dtype is None or dtype is np.intp:
