@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -196,3 +197,11 @@ def mark_written(target: Any) -> None:
 def along(axis: int, begin: int, end: int) -> tuple[slice, ...]:
     """Return the index of a range along one axis."""
     return (*[slice(None)] * axis, slice(begin, end))
+
+
+def once_each(convert: Callable[[Array], Array], array: Array) -> Array:
+    """Convert an array without spelling out a broadcast. The shape stays, for later checks."""
+    if 0 not in array.strides:
+        return convert(array)
+    distinct = array[tuple([slice(None if stride else 1) for stride in array.strides])]
+    return np.broadcast_to(convert(distinct), array.shape)

@@ -13,7 +13,7 @@ from fastops._engine.boxes import BoxReader, should_follow_source
 from fastops._engine.piece import Piece
 from fastops._engine.signature import is_real_or_time
 from fastops._plan.arguments import option
-from fastops._plan.arrays import as_array, ndim_of
+from fastops._plan.arrays import as_array, ndim_of, once_each
 from fastops._plan.conversion import Conversion
 from fastops._plan.operators import Prepare
 from fastops._plan.tracks import EXTRA, FILL, INDICES, SOURCE, TARGET, Loops, broadcast_strides
@@ -75,7 +75,7 @@ def one_fill(value: Any, dtype: DType, name: str) -> Array:
             if value not in limits:
                 raise OverflowError
         item[()] = value
-    except (OverflowError, ValueError):
+    except (OverflowError, ValueError, RuntimeError):  # The last is for a date in a short string.
         raise ValueError(f"{name} is {value!r:.80}, which dtype {dtype} cannot hold") from None
     except TypeError:
         raise TypeError(f"{name} is {value!r:.80}, which dtype {dtype} cannot hold") from None
@@ -95,8 +95,10 @@ def scalar_fill(value: Any, dtype: DType, name: str) -> Fill:
 
 def many_fills(dtype: DType, name: str, values: Array) -> Array:
     """Cast each of an array's values as `one_fill` does."""
-    if 0 in values.strides:  # Do not spell out a broadcast.
-        values = values[tuple([slice(None if stride else 1) for stride in values.strides])]
+    return once_each(functools.partial(_cast_fills, dtype, name), values)
+
+
+def _cast_fills(dtype: DType, name: str, values: Array) -> Array:
     fills = np.zeros(values.shape, dtype)
     if values.dtype.kind in "biuf" and dtype.kind in "biufc" and values.size:
         one_fill(values.min(), dtype, name)
@@ -115,7 +117,7 @@ def broadcast_fill(value: Any, dtype: DType, shape: Shape, mode: int) -> Fill:
         zero = np.zeros((), dtype)
         return Fill(zero, cast=(FILL, value, lambda _: zero) if is_real_or_time(value) else None)
     if type(value) is np.ndarray:
-        strides = broadcast_strides(value, shape, name)
+        strides = broadcast_strides(as_array(value, name), shape, name)
         if value.dtype != dtype:
             raise Prepare(constant_values=functools.partial(many_fills, dtype, name))
         return Fill(None, strides if any(strides) else None)

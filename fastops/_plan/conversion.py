@@ -10,6 +10,7 @@ from fastops._engine.convert import Converter
 from fastops._engine.inlayout import InLayout
 from fastops._engine.piece import Piece, Pipeline
 from fastops._plan import copies, dtypes
+from fastops._plan.arrays import once_each
 from fastops._plan.dtypes import F32, Number
 from fastops._plan.operators import Prepare, remembered
 from fastops._plan.tracks import (
@@ -43,9 +44,10 @@ def dtype_of(x: Array | InLayout) -> DType:
 
 
 def _as_factor(dtype: DType, value: Any) -> Array:
-    array = np.asarray(value)
-    if 0 in array.strides:  # Do not spell out a broadcast.
-        array = array[tuple([slice(None if stride else 1) for stride in array.strides])]
+    return once_each(functools.partial(_cast_factor, dtype), np.asarray(value))
+
+
+def _cast_factor(dtype: DType, array: Array) -> Array:
     if dtype.names is None:
         return copies.copy(array, dtype)
     pairs = np.empty(array.shape, dtype)

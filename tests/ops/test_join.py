@@ -245,3 +245,16 @@ def test_an_integer_dtype_rounds_no_large_integer(other):
     large = np.array([2**62 + 1], "u8")
     assert fo.concatenate([large, other], dtype="i8")[0] == 2**62 + 1
     assert fo.pad_stack([large, other], dtype="i8")[0, 0] == 2**62 + 1
+
+
+@pytest.mark.parametrize("name", ["scale", "shift", "constant_values"])
+def test_a_broadcast_option_of_another_dtype_must_fit_each_call(name):
+    row, options = np.ones(3, "f4"), {name: np.broadcast_to(np.int8(2), (2, 1))}
+    assert fo.pad_stack([row] * 2, **options).shape == (2, 3)
+    with pytest.raises(ValueError, match="broadcast"):
+        fo.pad_stack([row] * 3, **options)
+
+
+def test_fills_may_not_be_objects():
+    with pytest.raises(TypeError, match="constant_values"):
+        fo.pad_stack([[1], [2, 3]], constant_values=np.array([1, 2], object))

@@ -20,6 +20,9 @@ def _arrays(arrays):
     except TypeError:
         raise Invalid("the arrays have no common dtype") from None
     require(not dtype.hasobject, "only objects hold them all")
+    for x in arrays:
+        if dtype.kind == "U" and x.dtype.kind == "S":
+            require(reference.logical(x).tobytes().isascii(), "bytes must be ASCII to join text")
     return arrays, dtype
 
 

@@ -98,6 +98,8 @@ def argmax(x, axis=None, *, dtype=np.intp, out=None):
     dtype = as_dtype(dtype)
     require(dtype.kind in "iu", "positions are integers")
     require(length - 1 <= np.iinfo(reference.native(dtype)).max, "the dtype is too narrow")
+    if not shape and out is None:  # A scalar has the native byte order.
+        dtype = reference.native(dtype)
     return Call([x, axis], {"dtype": dtype}, shape, dtype)
 
 

@@ -1,5 +1,7 @@
 """Reductions by bag or group."""
 
+import math
+
 import numpy as np
 import reference
 
@@ -67,7 +69,8 @@ def gather_reduce(x, indices, offsets=None, reduce="sum", *, weights=None, mode=
     indices, offsets, weights, shape = _bags(x.shape, indices, offsets, weights, mode)
     options = _reduction(x.dtype, reduce, weights is not None, **options)
     options |= {"weights": weights, "mode": mode}
-    return Call([x, indices, offsets, reduce], options, shape, options["dtype"])
+    terms = math.prod(x.shape[1:]) * (x.shape[0] if indices is None else indices.size)
+    return Call([x, indices, offsets, reduce], options, shape, options["dtype"], terms=terms)
 
 
 def gather_sum(x, indices, offsets, *, weights=None, out=None):

@@ -156,7 +156,7 @@ def as_fill(value, dtype):
             value = int(value)
             require(np.iinfo(dtype).min <= value <= np.iinfo(dtype).max, "the fill does not fit")
         item[()] = value
-    except (TypeError, ValueError, OverflowError):
+    except (TypeError, ValueError, OverflowError, RuntimeError):
         raise Invalid("the dtype cannot hold the fill") from None
     return item
 
@@ -173,6 +173,8 @@ def array_fill(values, dtype, shape):
         as_fill(value, dtype)
     try:
         return given.astype(dtype)
+    except RuntimeError:  # NumPy cuts one date short to fit a string, but not an array of them.
+        return np.array([as_fill(value, dtype) for value in given.flat], dtype).reshape(given.shape)
     except (TypeError, ValueError):
         raise Invalid("the dtype cannot hold the fills") from None
 
