@@ -95,10 +95,6 @@ def scalar_fill(value: Any, dtype: DType, name: str) -> Fill:
 
 def many_fills(dtype: DType, name: str, values: Array) -> Array:
     """Cast each of an array's values as `one_fill` does."""
-    return once_each(functools.partial(_cast_fills, dtype, name), values)
-
-
-def _cast_fills(dtype: DType, name: str, values: Array) -> Array:
     fills = np.zeros(values.shape, dtype)
     if values.dtype.kind in "biuf" and dtype.kind in "biufc" and values.size:
         one_fill(values.min(), dtype, name)
@@ -119,7 +115,8 @@ def broadcast_fill(value: Any, dtype: DType, shape: Shape, mode: int) -> Fill:
     if type(value) is np.ndarray:
         strides = broadcast_strides(as_array(value, name), shape, name)
         if value.dtype != dtype:
-            raise Prepare(constant_values=functools.partial(many_fills, dtype, name))
+            cast = functools.partial(many_fills, dtype, name)
+            raise Prepare(constant_values=functools.partial(once_each, cast))
         return Fill(None, strides if any(strides) else None)
     if type(value) in (int, float) or (dtype.names and type(value) is tuple):
         return scalar_fill(value, dtype, name)

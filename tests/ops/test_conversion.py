@@ -295,3 +295,11 @@ def test_large_rows_are_gathered_and_converted_in_one_pass(axes, mode, instructi
     assert np.array_equal(fo.gather(x, indices, mode=mode, scale=2, shift=1), expected)
     with pytest.raises(IndexError, match="is 9"):
         fo.gather(x, [0, 9], scale=2)
+
+
+def test_a_broadcast_fill_of_another_dtype():
+    x, fill = np.ones((1, 3, 2, 2), "f4"), np.broadcast_to(np.int16(7), (3,))
+    expected = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=7)
+    np.testing.assert_array_equal(fo.pad_spatial(x, [1] * 4, value=fill), expected)
+    sides = np.broadcast_to(np.int16(7), (4, 2))
+    np.testing.assert_array_equal(fo.pad(x, {2: 1, 3: 1}, constant_values=sides), expected)
