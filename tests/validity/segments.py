@@ -70,6 +70,7 @@ def gather_reduce(x, indices, offsets=None, reduce="sum", *, weights=None, mode=
     options = _reduction(x.dtype, reduce, weights is not None, **options)
     options |= {"weights": weights, "mode": mode}
     terms = math.prod(x.shape[1:]) * (x.shape[0] if indices is None else indices.size)
+    terms *= terms > 2**24  # The reference holds them all at once, as long doubles.
     return Call([x, indices, offsets, reduce], options, shape, options["dtype"], terms=terms)
 
 
