@@ -230,6 +230,10 @@ cdef inline idx _visit(
         lookup.table_step = lookup.list_stride = size  # elementwise
         if lookup.index_size == 8:
             return _move_indexed(dst, src, lookup, size, pieces, 8)
+    if pieces == TWO and not (lookup.table_step or lookup.sweep):
+        lookup.table_step = lookup.sweep = lookup.sweep_from = lookup.sweep_step = 0
+        lookup.row_bytes = min(lookup.row_bytes, 2 * size)  # The compiler then needs no loops.
+        return _move_indexed(dst, src, lookup, size, pieces, lookup.index_size)
     if (
         pieces != ONE or size > 8 or lookup.table_stride != size or lookup.list_stride != size
         or lookup.table_step
