@@ -141,11 +141,9 @@ class Band:
 
     def _add_group(self, patches: Array, rows: Array, tile: Tile, weights: TileWeights) -> None:
         layers, tiling = self.canvas.layers, tile.tiling
-        if layers.means.shape != tiling.shape:
-            tile = tile_of(
-                layers.means.shape, tiling.windowed, rows.shape[1], tiling.patch_shape,
-                patches.dtype,
-            )  # fmt: skip
+        tile = tile_of(
+            layers.means.shape, tiling.windowed, rows.shape[1], tiling.patch_shape, patches.dtype
+        )
         phase = self.begin % (1 << (layers.shifts or tile.shifts)[0])
         if self.begin:
             rows = rows.copy()

@@ -12,6 +12,7 @@ from fastops._plan import dtypes
 from fastops._plan.arguments import option
 from fastops._plan.arrays import as_array
 from fastops._plan.copies import copy, rearrange
+from fastops._plan.operators import remembered
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -25,8 +26,7 @@ _FLOAT32_LEAST_WEIGHT = 1e-30
 # place. A float64 window gets float32's allowance, since it may have been computed in that.
 _NOISE = {dtypes.F16: 2.0**-8, dtypes.BF16: 2.0**-5, dtypes.F32: 2.0**-21, dtypes.F64: 2.0**-21}
 
-
-_SHORT = 4096  # weights of a line that is remembered
+_SHORT = 256  # weights of a line that is remembered: the bytes that the cache allows an entry
 _DOUBLE = dtypes.FLOATS[dtypes.F64]
 
 
@@ -69,7 +69,7 @@ def _line(name: str, length: int) -> Array:
     return np.concatenate([half, half[: length // 2][::-1]])
 
 
-_short_line = functools.lru_cache(16)(_line)
+_short_line = remembered(_line)
 
 
 class TileWeights:
@@ -101,7 +101,7 @@ class TileWeights:
                 rows = functools.reduce(np.multiply.outer, others)[..., None]
                 self._latest = _scaled(np.broadcast_to(last, self.size), rows, dtype)
             else:
-                self._latest = copy(last, dtype)
+                self._latest = last if last.dtype == dtype else copy(last, dtype)
         return self._latest
 
 
